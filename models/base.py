@@ -1,0 +1,177 @@
+"""What every model and every closed form offers."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import xarray as xr
+
+from . import checks
+from .checks import Array, Seed
+from .layout import Layout, Values, tree
+
+type Distribution = Any  # a frozen SciPy distribution; SciPy has no public type for one
+type PymcModel = Any  # naming the class would import PyMC
+type Size = tuple[int, ...]
+
+
+class NotApplicableError(ValueError):
+    """The method does not apply to this model; the message says why."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A posterior in closed form.
+
+    `marginals` holds a frozen SciPy distribution for each variable, and `sample(size, rng)` makes
+    joint draws. `to_pivots` maps draws to quantities that are independent under the posterior,
+    and `pivots` holds their distributions; both are left out where the variables are independent.
+    `log_evidence` is None under an improper prior.
+    """
+
+    layout: Layout
+    marginals: Mapping[str, Distribution]
+    sample: Callable[[Size, np.random.Generator], Values]
+    log_evidence: float | None = None
+    pivots: Mapping[str, Distribution] | None = None
+    to_pivots: Callable[[Values], Values] = dict
+
+    def conditional_cdfs(self, values: Values) -> dict[str, Array]:
+        """The Rosenblatt map: right draws become independent uniforms."""
+        laws = self.pivots or self.marginals
+        return {name: laws[name].cdf(pivot) for name, pivot in self.to_pivots(values).items()}
+
+    def draw(self, draws: int = 1000, *, chains: int = 4, rng: Seed = None) -> xr.DataTree:
+        """Independent joint draws."""
+        size = _size(chains, draws, self.layout.size)
+        return tree(posterior=self.layout.dataset(self.sample(size, checks.generator(rng))))
+
+
+def _size(chains: int, draws: int, width: int) -> Size:
+    size = checks.whole("chains", chains), checks.whole("draws", draws)
+    checks.require_memory(3 * math.prod(size) * width, f"{chains} x {draws} draws")
+    return size
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(ABC):
+    """Data and a prior: immutable, and validated when made."""
+
+    observed_name: ClassVar[str | None] = None  # the field that holds the data
+    derived: ClassVar[frozenset[str]] = frozenset()  # variables that others determine
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """The model's variables."""
+
+    @property
+    @abstractmethod
+    def prior(self) -> str:
+        """The prior, in words."""
+
+    @abstractmethod
+    def pymc(self) -> PymcModel:
+        """The PyMC declaration."""
+
+    @abstractmethod
+    def exact(self) -> Exact:
+        """The closed form. Raises NotApplicableError where there is none."""
+
+    def remarks(self) -> list[str]:
+        """What a reader of this model's report should know."""
+        return []
+
+    def _sample_prior(self, size: Size, rng: np.random.Generator) -> Values:
+        raise NotApplicableError(
+            f"the prior ({self.prior}) is improper: it has no finite total, so it cannot be "
+            "simulated from; use a proper prior"
+        )
+
+    def _sample_data(self, values: Values, rng: np.random.Generator) -> Array:
+        """Data of the observed size for each set of values."""
+        raise NotApplicableError(f"{type(self).__name__} has no data to predict")
+
+    def log_likelihood(self, values: Values) -> Array:
+        """The log density of each observation (last axis) under each set of values."""
+        raise NotApplicableError(f"{type(self).__name__} has no data, so no likelihood")
+
+    @property
+    def observed(self) -> Array:
+        """The data; empty for a bare distribution."""
+        return np.asarray(getattr(self, self.observed_name) if self.observed_name else [])
+
+    def simulate(self, rng: Seed = None) -> tuple[dict[str, Array], Self]:
+        """True values from the prior, and the same model on fresh data drawn given them."""
+        rng = checks.generator(rng)
+        truth = dict(self._sample_prior((), rng))
+        if self.observed_name is None:
+            return truth, self
+        fresh: dict[str, Any] = {self.observed_name: self._sample_data(truth, rng)}
+        return truth, dataclasses.replace(self, **fresh)
+
+    def prior_predictive(
+        self, draws: int = 1000, *, chains: int = 1, rng: Seed = None
+    ) -> xr.DataTree:
+        """The groups `prior`, `prior_predictive` and `observed_data`."""
+        rng = checks.generator(rng)
+        values = self._sample_prior(_size(chains, draws, self.layout.size), rng)
+        groups = self._pointwise("prior_predictive", values, lambda v: self._sample_data(v, rng))
+        return tree(prior=self.layout.dataset(values), **groups)
+
+    def posterior_predictive(self, fit: xr.DataTree, *, rng: Seed = None) -> xr.DataTree:
+        """A copy of a fit with the groups `posterior_predictive` and `observed_data`."""
+        rng = checks.generator(rng)
+        groups = self._pointwise(
+            "posterior_predictive", self._values(fit), lambda v: self._sample_data(v, rng)
+        )
+        return fit.assign(groups)
+
+    def with_log_likelihood(self, fit: xr.DataTree) -> xr.DataTree:
+        """A copy of a fit with the pointwise log likelihood that `az.loo` needs."""
+        groups = self._pointwise("log_likelihood", self._values(fit), self.log_likelihood)
+        try:
+            log_evidence = self.exact().log_evidence
+        except NotApplicableError:
+            log_evidence = None
+        if log_evidence is not None:
+            groups["log_likelihood"].attrs["log_evidence"] = log_evidence
+        return fit.assign(groups)
+
+    def _values(self, fit: xr.DataTree) -> Values:
+        if not isinstance(fit, xr.DataTree) or "posterior" not in fit.children:
+            raise TypeError(f"fit must be a DataTree with a posterior; got {type(fit).__name__}")
+        if missing := [name for name in self.layout.shapes if name not in fit["posterior"]]:
+            raise ValueError(f"the fit lacks {', '.join(missing)}, which {self} needs")
+        return {name: fit["posterior"][name].to_numpy() for name in self.layout.shapes}
+
+    def _pointwise(
+        self, group: str, values: Values, compute: Callable[[Values], Array]
+    ) -> dict[str, xr.Dataset]:
+        chains, draws = next(iter(values.values())).shape[:2]
+        _size(chains, draws, self.observed.size)
+        result, name = compute(values), str(self.observed_name)
+        layout = Layout({name: result.shape[2:]})
+        dims = [f"{name}_dim_{axis}" for axis in range(self.observed.ndim)]
+        return {
+            group: layout.dataset({name: result}),
+            "observed_data": xr.Dataset({name: (dims, self.observed)}),
+        }
+
+    def _store(self, **fields: Any) -> None:
+        """Put validated values in place of the raw ones, while the frozen model is being made."""
+        self.__dict__.update(fields)
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{field.name}=<{' x '.join(map(str, value.shape))} values>"
+            if isinstance(value, np.ndarray)
+            else f"{field.name}={value:.10g}"
+            for field in dataclasses.fields(self)
+            if field.repr and (value := getattr(self, field.name)) is not None
+        ]
+        return f"{type(self).__name__}({', '.join(parts)})"

@@ -1,0 +1,125 @@
+"""Validation of what users pass in. Each error names the argument, the rule and the value."""
+
+import math
+import numbers
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+type Seed = int | np.random.SeedSequence | np.random.Generator | None
+
+LARGEST = 1e60  # its fourth power, which the sd of a variance needs, still fits a float
+
+
+def real(name: str, value: Any) -> float:
+    """A finite number."""
+    if np.ndim(value) == 0 and hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number; got {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite; got {value}")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """A finite number above zero."""
+    if (number := real(name, value)) <= 0:
+        raise ValueError(f"{name} must be positive; got {value}")
+    return number
+
+
+def between(name: str, value: Any, low: float, high: float) -> float:
+    """A number strictly between two bounds."""
+    if not low < (number := real(name, value)) < high:
+        raise ValueError(f"{name} must be above {low:g} and below {high:g}; got {value}")
+    return number
+
+
+def scale(name: str, value: Any) -> float:
+    """A positive number whose powers neither overflow nor underflow."""
+    return between(name, positive(name, value), 1 / LARGEST, LARGEST)
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """A whole number; 1e6 counts as one."""
+    if not real(name, value).is_integer() or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}; got {value}")
+    return int(value)
+
+
+def require_each(name: str, values: Array, holds: Array, rule: str) -> None:
+    """Name the first element that breaks a rule."""
+    if not holds.all():
+        index = np.unravel_index(np.argmin(holds), values.shape)
+        where = f"[{', '.join(map(str, index))}]" if index else ""
+        raise ValueError(f"{name} must be {rule}; got {name}{where} = {values[index]}")
+
+
+def finite_array(name: str, values: Any) -> Array:
+    """A private, read-only float copy of a list or a NumPy, pandas or xarray object."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values; remove or fill them")
+    if hasattr(values, "data_vars"):
+        values = values.to_dataarray().squeeze()
+    try:
+        if (kind := np.asarray(values).dtype).kind in "cmM":
+            raise TypeError(f"got {kind}")
+        array = np.array(values, dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if array.size == 0:
+        raise ValueError(f"{name} is empty")
+    require_each(name, array, np.isfinite(array), "finite, with no missing values")
+    require_each(name, array, np.abs(array) < LARGEST, f"below {LARGEST:g} in size (rescale it)")
+    array.flags.writeable = False
+    return array
+
+
+def vector(name: str, values: Any) -> Array:
+    """One sequence of finite numbers; a table of one row or column counts as one."""
+    array = finite_array(name, values)
+    if array.size != max(array.shape, default=1):
+        raise ValueError(f"{name} must be one sequence of numbers; got shape {array.shape}")
+    return array.reshape(-1)
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """NumPy's generator for a seed, a generator or None."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"the seed (rng) must be a non-negative whole number or a Generator; got {rng!r}"
+        ) from None
+
+
+def require_memory(floats: float, what: str) -> None:
+    """Refuse work that would hold more 8-byte values than there is room for."""
+    needed = 8.0 * floats
+    if needed > 1e8 and needed > (free := _free_bytes()):
+        raise ValueError(
+            f"{what} would need {needed / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is "
+            "free; ask for fewer draws or chains"
+        )
+
+
+def _free_bytes() -> float:
+    """The least of free memory, a container's cap and the process's own cap."""
+    free = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for limit, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (cap := process.rlimit(limit)[0]) != psutil.RLIM_INFINITY:
+                free.append(cap - taken)
+        for name in "memory.max", "memory/memory.limit_in_bytes":
+            path = Path("/sys/fs/cgroup", name)
+            if path.exists() and (text := path.read_text().strip()).isdigit():
+                free.append(int(text) - used.rss)
+    return float(max(min(free), 0))
