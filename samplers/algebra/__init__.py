@@ -1,0 +1,1 @@
+"""Each built-in model's hand-written densities, conditionals and updates. None uses `exact()`."""

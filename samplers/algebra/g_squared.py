@@ -1,0 +1,102 @@
+"""The g² model, on its sufficient statistics.
+
+`data` is (n, sum of squares, sum of logs, a0, theta0, a), with NaN for an unknown a.
+"""
+
+import math
+
+import numpy as np
+
+from truedraw.models import G2, NotApplicableError
+from truedraw.models.checks import Array
+from truedraw.models.g_squared import LOG_SHAPE_MEAN, LOG_SHAPE_SD
+
+from ..compiled import accepts, kernel
+from ..interfaces import Conditionals, Target
+from .log_scale import on_log_scale
+
+NOT_OFFERED = {
+    "cavi": "with a known it would be the closed form, and a's factor has no standard form"
+}
+
+
+def _data(model: G2) -> Array:
+    return np.array([*model.statistics, model.a0, model.theta0, model.a or math.nan])
+
+
+def _dispersed(model: G2, rng: np.random.Generator) -> Array:
+    n, squares, _ = model.statistics
+    a = model.a or 2 * rng.lognormal(0, 0.5)
+    reach = min(0.5, 3 / math.sqrt(model.a0 + n * a))
+    theta = math.sqrt((model.a0 + n * a) / (model.theta0**2 + squares)) * rng.lognormal(0, reach)
+    return np.array([theta, a][: model.layout.size])
+
+
+@kernel
+def _shape_terms(a: float, data: Array) -> float:
+    """The terms of the log density of log(a) that are free of theta."""
+    prior = -(((math.log(a) - LOG_SHAPE_MEAN) / LOG_SHAPE_SD) ** 2) / 2
+    return float(2 * a * data[2] - data[0] * math.lgamma(a) + prior)
+
+
+@kernel
+def _free_log_density(logs: Array, data: Array) -> float:
+    """The log density of log(theta), and of log(a) if that is unknown."""
+    n, squares, a0, theta0 = data[0], data[1], data[3], data[4]
+    a = math.exp(logs[1]) if len(logs) == 2 else data[5]
+    total = 2 * (a0 + n * a) * logs[0] - (theta0**2 + squares) * math.exp(2 * logs[0])
+    return float(total + _shape_terms(a, data) if len(logs) == 2 else total)
+
+
+@kernel
+def _log_density(state: Array, data: Array) -> float:
+    if state.min() <= 0:
+        return -math.inf
+    logs = np.log(state)
+    return float(_free_log_density(logs, data) - logs.sum())
+
+
+def metropolis(model: G2) -> tuple[Target, Target]:
+    return on_log_scale(
+        _log_density,
+        _free_log_density,
+        model.layout,
+        lambda rng: _dispersed(model, rng),
+        _data(model),
+    )
+
+
+@kernel
+def _collapsed(a: float, data: Array) -> float:
+    """The log density of log(a) with theta integrated out."""
+    shape = data[3] + data[0] * a
+    return _shape_terms(a, data) + math.lgamma(shape) - shape * math.log(data[4] ** 2 + data[1])
+
+
+@kernel
+def _sweep(rng: np.random.Generator, state: Array, data: Array) -> None:
+    # Given theta, a large shape could hardly move, so its step integrates theta out. The sd of
+    # log(a) is then near sqrt(1.5 / n); mixing step sizes covers priors that make it less.
+    step = (3.0 if rng.random() < 0.7 else 0.7) / math.sqrt(data[0] + 1)
+    a = state[1] * math.exp(step * rng.standard_normal())
+    if accepts(_collapsed(a, data) - _collapsed(state[1], data), 0.0, rng.standard_exponential()):
+        state[1] = a
+    gamma = rng.standard_gamma(data[3] + data[0] * state[1])
+    state[0] = math.sqrt(gamma / (data[4] ** 2 + data[1]))
+
+
+def gibbs(model: G2) -> Conditionals:
+    """A Metropolis step for a, then theta | a from its g² conditional."""
+    if model.a is not None:
+        raise NotApplicableError(
+            "with a known there is one block, so Gibbs would be the closed form and prove nothing"
+        )
+    return Conditionals(
+        _sweep,
+        model.layout,
+        lambda rng: _dispersed(model, rng),
+        _data(model),
+        lambda state: state.min() > 0,
+        tune=1000 + int(20 * math.sqrt(model.y.size)),  # steps shrink as n grows; the way does not
+        proposed="a",
+    )

@@ -1,0 +1,46 @@
+"""The binomial proportion, sampled as its log-odds. `data` is (successes, failures)."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from truedraw.models import LogOdds
+from truedraw.models.checks import Array
+
+from ..compiled import kernel
+from ..interfaces import Target
+
+
+@kernel
+def log_shares(log_odds: float) -> tuple[float, float]:
+    """log(p) and log(1 - p), without overflow at any log-odds."""
+    log_larger = -math.log1p(math.exp(-abs(log_odds)))
+    return log_larger + min(log_odds, 0.0), log_larger - max(log_odds, 0.0)
+
+
+@kernel
+def _log_density(state: Array, data: Array) -> float:
+    log_theta, log_rest = log_shares(state[0])
+    log_jacobian = log_theta + log_rest
+    return float(data[0] * log_theta + data[1] * log_rest + log_jacobian)
+
+
+def metropolis(model: LogOdds) -> tuple[Target, Target]:
+    data = np.array([model.successes, model.trials - model.successes], dtype=float)
+    centre, scale = math.log((data[0] + 1) / (data[1] + 1)), math.sqrt((1 / (data + 1)).sum())
+
+    def to_draws(states: Array, out: Array) -> None:
+        out[:, 0], out[:, 1] = special.expit(states[:, 0]), states[:, 0]
+
+    target = Target(
+        _log_density,
+        model.layout,
+        lambda rng: rng.normal(centre, 3 * scale, 1),
+        data,
+        scale,
+        to_draws,
+        lambda variables: special.logit(variables[:1]),
+        model.derived,
+    )
+    return target, target

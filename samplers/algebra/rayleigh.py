@@ -1,0 +1,52 @@
+"""The Rayleigh distribution. `data` is (sigma,)."""
+
+import math
+
+import numpy as np
+
+from truedraw.models import Rayleigh
+from truedraw.models.checks import Array
+
+from ..compiled import kernel
+from ..interfaces import Target
+from .log_scale import on_log_scale
+
+
+@kernel
+def _log_density(state: Array, data: Array) -> float:
+    return math.log(state[0]) - (state[0] / data[0]) ** 2 / 2 if state[0] > 0 else -math.inf
+
+
+@kernel
+def _free_log_density(logs: Array, data: Array) -> float:
+    return float(2 * logs[0] - (math.exp(logs[0]) / data[0]) ** 2 / 2)
+
+
+def metropolis(model: Rayleigh) -> tuple[Target, Target]:
+    return on_log_scale(
+        _log_density,
+        _free_log_density,
+        model.layout,
+        lambda rng: model.sigma * rng.uniform(0.25, 3, 1),
+        np.array([model.sigma]),
+    )
+
+
+@kernel
+def _log_chi_square(x: float, degrees: float) -> float:
+    return (
+        (degrees / 2 - 1) * math.log(x) - (x + degrees * math.log(2)) / 2 - math.lgamma(degrees / 2)
+    )
+
+
+@kernel
+def _chi_square(
+    rng: np.random.Generator, state: Array, proposed: Array, _: Array
+) -> tuple[float, int]:
+    """x' ~ chi-square with x degrees of freedom."""
+    x = state[0]
+    proposed[0] = new = rng.chisquare(x)
+    return (_log_chi_square(x, new) - _log_chi_square(new, x) if new > 0 else -math.inf), 0
+
+
+PROPOSALS = {"chi-square": _chi_square}

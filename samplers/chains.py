@@ -1,0 +1,119 @@
+"""The chain driver: seeds, threads, warm-up, progress and output for every sampler."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import cache
+from importlib.metadata import version
+from typing import Any, Protocol
+
+import numpy as np
+import xarray as xr
+
+from truedraw.models import Layout, Model, checks
+from truedraw.models.checks import Array, Seed
+from truedraw.models.layout import tree
+
+from .progress import progress_bar
+
+BLOCK_SECONDS = 0.1  # compiled code cannot see Ctrl-C, so it returns about this often
+MOST_CHAINS = 10_000
+
+_version = cache(version)
+
+
+class Chain(Protocol):
+    """One stream of draws, which must not depend on how the run is cut into blocks."""
+
+    def fill(self, out: Array) -> None:
+        """Write the next draws into the rows of `out`, which may have none."""
+
+
+def run_chains[C: Chain](
+    make_chain: Callable[[np.random.Generator, int], C],
+    layout: Layout,
+    *,
+    name: str,
+    draws: int,
+    chains: int,
+    rng: Seed,
+    tune: int = 0,
+    cores: int | None = None,
+    progressbar: bool = False,
+    model: object = None,
+    summarise: Callable[[Sequence[C]], Mapping[str, Any]] = lambda _: {},
+) -> xr.DataTree:
+    """Run `make_chain(its own generator, its index)` for each chain and label the draws.
+
+    `summarise` turns the finished chains into attributes of the posterior.
+    """
+    draws, chains = checks.whole("draws", draws), checks.whole("chains", chains)
+    tune = checks.whole("tune", tune, 0)
+    cores = min(chains, usable_cores() if cores is None else checks.whole("cores", cores))
+    if chains > MOST_CHAINS:
+        raise ValueError(f"chains must be at most {MOST_CHAINS:,}; got {chains:,}")
+    shape = chains, tune + draws, layout.size
+    checks.require_memory(1.1 * np.prod(shape, dtype=float), f"{chains} x {shape[1]:,} draws")
+
+    parent = checks.generator(rng)
+    members = [make_chain(child, index) for index, child in enumerate(parent.spawn(chains))]
+    out = np.empty(shape)
+    members[0].fill(out[0, :0])  # any compiling happens here, off the clock
+    started = time.perf_counter()
+    with progress_bar(name, chains * shape[1], progressbar) as advance:
+        _fill_all(members, out, cores, advance)
+    attrs = {
+        "sampler": name,
+        "sampling_time": time.perf_counter() - started,
+        "tuning_steps": tune,
+        **provenance(model, rng, parent),
+        **summarise(members),
+    }
+    groups = {"posterior": layout.dataset(layout.split(out[:, tune:]), attrs)}
+    if tune:
+        groups["warmup_posterior"] = layout.dataset(layout.split(out[:, :tune]))
+    return tree(**groups)
+
+
+def provenance(model: object, rng: Seed, generator: np.random.Generator) -> dict[str, str]:
+    """What it takes to repeat a run. The seed is text, as netCDF has no 128-bit integers."""
+    attrs = {"inference_library": "truedraw", "inference_library_version": _version("truedraw")}
+    if rng is None or isinstance(rng, int | np.integer):
+        attrs["seed"] = str(getattr(generator.bit_generator.seed_seq, "entropy", rng))
+    if isinstance(model, Model):
+        attrs |= {"model": repr(model), "prior": model.prior}
+    return attrs
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _fill_all(
+    members: Sequence[Chain], out: Array, cores: int, advance: Callable[[int], None]
+) -> None:
+    stop = threading.Event()
+
+    def fill(chain: Chain, rows: Array) -> None:
+        done, block = 0, 1
+        while done < len(rows) and not stop.is_set():
+            started = time.perf_counter()
+            chain.fill(part := rows[done : done + block])
+            done += len(part)
+            advance(len(part))
+            block = max(1, int(block * min(1000, BLOCK_SECONDS / (time.perf_counter() - started))))
+
+    if cores == 1:
+        for chain, rows in zip(members, out, strict=True):
+            fill(chain, rows)
+        return
+    with ThreadPoolExecutor(cores) as pool:
+        try:
+            for future in as_completed(
+                [pool.submit(fill, *job) for job in zip(members, out, strict=True)]
+            ):
+                future.result()
+        finally:
+            stop.set()  # after an error or Ctrl-C, the other chains stop too

@@ -1,0 +1,64 @@
+"""How kernels are compiled, and the accept rule that they share."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.errors import NumbaError
+from numba.extending import is_jitted
+
+type Function = Callable[..., Any]
+
+RNG = numba.typeof(np.random.default_rng(0))
+VECTOR = types.float64[::1]
+MATRIX = types.float64[:, ::1]
+
+
+def kernel[F: Function](function: F) -> F:
+    """Compile on first use and keep on disk. Division by zero gives inf or NaN, as in NumPy."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def adapter(function: Function, *wrapped: Function) -> Function:
+    """Compile a closure around users' functions if they are all jitted; else leave it be."""
+    return numba.njit(error_model="numpy")(function) if all_jitted(*wrapped) else function
+
+
+def all_jitted(*functions: Function) -> bool:
+    return all(map(is_jitted, functions))
+
+
+def bind(loop: Function, signature: Any, *functions: Function) -> Function:
+    """`loop` with its leading arguments set to `functions`.
+
+    If they are all jitted the loop is compiled, and otherwise the same source runs as Python.
+    Declaring the functions by signature lets one cached machine-code loop serve them all.
+    """
+    if not all_jitted(*functions):
+        plain = [getattr(function, "py_func", function) for function in functions]
+        return lambda *arguments: loop(*plain, *arguments)
+    try:
+        for function, declared in zip(functions, signature.args, strict=False):
+            cast(Any, function).compile(declared.signature)
+    except NumbaError as error:
+        raise TypeError(f"numba cannot compile the jitted function given: {error}") from None
+    compiled = _compile(loop, signature)
+    return lambda *arguments: compiled(*functions, *arguments)
+
+
+@cache
+def _compile(loop: Function, signature: Any) -> Function:
+    return cast(Function, numba.njit(signature, cache=True, nogil=True, error_model="numpy")(loop))
+
+
+@kernel
+def accepts(log_density_ratio: float, log_hastings: float, exponential: float) -> bool:
+    """The Metropolis–Hastings rule, for a move from x to x'.
+
+    It accepts with probability min(1, p(x') q(x | x') / (p(x) q(x' | x))), as an Exp(1) draw is
+    minus the log of a uniform. `log_hastings` is log q(x | x') - log q(x' | x). NaN rejects.
+    """
+    return log_density_ratio + log_hastings > -exponential

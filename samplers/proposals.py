@@ -1,0 +1,150 @@
+"""Proposals that suit any target, and how they learn during warm-up.
+
+A compiled proposal is `propose(rng, state, proposed, settings) -> (log_hastings, move)`. It fills
+`proposed` and says which of its moves it made; `settings[move]` is that move's step size, which the
+engine tunes. It may keep notes in the state, after the target's own coordinates.
+"""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from truedraw.models.checks import Array
+
+from .compiled import Function, kernel
+
+T_DEGREES = 8.0  # of the independence proposal: tails heavy enough to cover a skewed posterior
+AXIS_STEP = 3.7  # half-width that a standard Normal accepts about 42% of the time
+MOST_JUMPING = 64  # past this many dimensions, independence proposals are never accepted
+
+
+class Proposal:
+    """A proposal that learns nothing, or only a step size."""
+
+    def __init__(self, propose: Function, settings: Array | None = None, gain: float = 0) -> None:
+        self.propose = propose
+        self.settings = np.ones(1) if settings is None else settings
+        self.moves = 1
+        self.gain = gain  # how briskly step sizes follow acceptance during warm-up
+
+    def windows(self, tune: int) -> list[int]:
+        """The draw counts at which `learn` is called; the last is `tune`."""
+        return [tune // 2, tune]
+
+    def annotate(self, x: Array) -> Array:
+        """The state, with this proposal's notes, at a point."""
+        return x.copy()
+
+    def learn(self, states: Array, tallies: Array, windows_left: int) -> None:
+        """Adapt to one window's states, and its counts of (tried, accepted) by move."""
+        self.gain /= 4
+
+
+@kernel
+def _random_walk(
+    rng: np.random.Generator, state: Array, proposed: Array, settings: Array
+) -> tuple[float, int]:
+    for i in range(len(state)):
+        proposed[i] = state[i] + settings[0] * settings[1 + i] * rng.standard_normal()
+    return 0.0, 0
+
+
+def random_walk(sd: Array, *, tuned: bool) -> Proposal:
+    """Normal steps with these sds, or a tuned multiple of them."""
+    return Proposal(_random_walk, np.append(1.0, sd), gain=2.0 * tuned)
+
+
+@kernel
+def _axis_or_jump(
+    rng: np.random.Generator, state: Array, proposed: Array, settings: Array
+) -> tuple[float, int]:
+    # state: x, its offset from the centre, and that offset in the axes' coordinates, w.
+    # settings: a step for each move, the chance of a jump, the centre, and the axes row by row.
+    d = len(state) // 3
+    offset, w, centre, axes = d, 2 * d, d + 2, 2 * d + 2
+    jump_chance, pick = settings[d + 1], rng.random()
+    if pick < jump_chance:
+        move = d
+        stretch = math.sqrt(T_DEGREES / 2 / rng.standard_gamma(T_DEGREES / 2))
+        before, after = T_DEGREES, T_DEGREES
+        for i in range(d):
+            proposed[w + i] = stretch * rng.standard_normal()
+            before += state[w + i] ** 2
+            after += proposed[w + i] ** 2
+            total = 0.0
+            for axis in range(i + 1):
+                total += proposed[w + axis] * settings[axes + axis * d + i]
+            proposed[offset + i] = total
+        log_hastings = (T_DEGREES + d) / 2 * math.log(after / before)
+    else:
+        move = min(d - 1, int((pick - jump_chance) / (1 - jump_chance) * d))
+        step = settings[move] * (2 * rng.random() - 1)
+        for i in range(d):
+            proposed[offset + i] = state[offset + i] + step * settings[axes + move * d + i]
+            proposed[w + i] = state[w + i]
+        proposed[w + move] += step
+        log_hastings = 0.0
+    for i in range(d):
+        proposed[i] = settings[centre + i] + proposed[offset + i]
+    return log_hastings, move
+
+
+class Adaptive(Proposal):
+    """A mixture of steps along the posterior's own axes and jumps to a fitted Student t.
+
+    The axes are the Cholesky factor of the covariance, learnt over growing windows. Within a
+    window each axis tunes its own step geometrically, so scales of 1e-9 or 1e9 and narrow ridges
+    are found in a few hundred draws. Jumps are proposed about as often as they are accepted.
+    """
+
+    def __init__(self, start: Array, scale: Array) -> None:
+        d = start.size
+        steps = np.full(d + 1, AXIS_STEP)
+        settings = np.concatenate([steps, [0.0], start, np.diag(scale).ravel()])
+        super().__init__(_axis_or_jump, settings, gain=2.0)
+        self.moves = d + 1
+        self.steps, self.jump_chance, self.centre, axes = np.split(
+            settings, [d + 1, d + 2, 2 * d + 2]
+        )
+        self.axes = axes.reshape(d, d)  # upper triangular: offset = w @ axes
+
+    def windows(self, tune: int) -> list[int]:
+        ends = [tune, int(0.85 * tune)]  # the last window tunes only step sizes
+        while ends[-1] > 150:
+            ends.append(int(ends[-1] / 1.5))
+        return [end for end, earlier in pairwise([*ends, 0]) if end > earlier][::-1]
+
+    def annotate(self, x: Array) -> Array:
+        offset = x - self.centre
+        return np.concatenate([x, offset, self._whiten(offset)])
+
+    def _whiten(self, offsets: Array) -> Array:
+        from scipy.linalg import solve_triangular
+
+        return np.asarray(solve_triangular(self.axes, offsets.T, trans="T", check_finite=False).T)
+
+    def learn(self, states: Array, tallies: Array, windows_left: int) -> None:
+        d = self.centre.size
+        tried, accepted = tallies[d]
+        if d <= MOST_JUMPING:
+            least = 0.1 if windows_left else 0.0
+            self.jump_chance[:] = np.clip(1.2 * accepted / max(tried, 1), least, 0.9)
+        if not windows_left or len(states) < 10:
+            return
+        states = states[len(states) // 5 :]  # the window's start may still be travelling
+        centre = states[0] + (states - states[0]).mean(axis=0)
+        w = self._whiten(states - centre)
+        # An axis that hardly moved is at least as wide as its tuned step suggests.
+        sd = np.maximum(w.std(axis=0), 0.3 * self.steps[:d] / AXIS_STEP)
+        correlation = (w / sd).T @ (w / sd) / len(w)
+        np.fill_diagonal(correlation, 0)
+        # Shrink towards the present axes by the share of the correlations that is noise.
+        effective = 1 + 0.5 * tallies[:d, 1].mean() + 0.4 * accepted
+        noise = d * (d - 1) / effective
+        correlation *= 1 - np.clip(noise / max(np.sum(correlation**2), 1e-300), 1e-6, 1)
+        np.fill_diagonal(correlation, 1)
+        axes = (np.linalg.cholesky(correlation).T * sd) @ self.axes
+        if np.isfinite(axes).all() and (np.diag(axes) > 1e-300).all():
+            self.centre[:], self.axes[:], self.steps[:] = centre, axes, AXIS_STEP
+        self.gain = 2.0 if windows_left > 1 else 0.5
