@@ -73,8 +73,10 @@ class _LogitBeta(stats.rv_continuous):  # type: ignore[misc]
         return self._cdf(-x, b, a)
 
     def _ppf(self, q: Array, a: Array, b: Array) -> Any:
+        share = special.betaincinv(a, b, q)
+        rest = special.betainccinv(b, a, q, where=share > 0.5, out=np.array(1 - share))
         with np.errstate(divide="ignore"):
-            return np.log(special.betaincinv(a, b, q)) - np.log(special.betainccinv(b, a, q))
+            return np.log(share) - np.log(rest)
 
     def _isf(self, q: Array, a: Array, b: Array) -> Any:
         return -self._ppf(q, b, a)
@@ -95,8 +97,8 @@ logit_beta = _LogitBeta(name="logit_beta", shapes="a, b")
 
 def log_gamma_draws(shape: Array, size: Any, rng: np.random.Generator) -> Array:
     """Logs of Gamma(shape, 1) draws, which stay finite where the draws would underflow."""
-    logs: Array = np.log(rng.standard_gamma(shape + 1, size))
-    return logs - rng.standard_exponential(size) / shape
+    logs = np.log(rng.standard_gamma(shape + 1, size))
+    return np.asarray(logs - rng.standard_exponential(size) / shape)
 
 
 def pymc_g2(name: str, a: Any, theta: Any, **options: Any) -> Any:

@@ -65,7 +65,7 @@ class Smoother(Model):
     @cached_property
     def trend(self) -> Array:
         """The least-squares line. Smoothing leaves it alone, so solvers work on what remains."""
-        x = np.arange(self.y.size) - (self.y.size - 1) / 2
+        x: Array = np.arange(self.y.size) - (self.y.size - 1) / 2
         mean = self.y.mean()
         x *= np.einsum("i,i", x, self.y - mean) / np.einsum("i,i", x, x)
         x += mean
