@@ -1,9 +1,16 @@
 """The variables of a user's `pm.Model`."""
 
+import sys
+
 import numpy as np
 
 from .base import PymcModel
 from .layout import Layout
+
+
+def is_pymc_model(target: object) -> bool:
+    """Tests without importing PyMC: whoever holds such a model has imported it."""
+    return "pymc" in sys.modules and isinstance(target, sys.modules["pymc"].Model)
 
 
 def layout_of(model: PymcModel) -> Layout:

@@ -1,5 +1,6 @@
 """How kernels are compiled, and the accept rule that they share."""
 
+import logging
 from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
@@ -7,6 +8,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core import event
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
@@ -15,6 +17,23 @@ type Function = Callable[..., Any]
 RNG = numba.typeof(np.random.default_rng(0))
 VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
+
+
+class _FirstCompile(event.Listener):
+    """Says, once, why the first run is slow."""
+
+    said = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("truedraw."):
+            self.said = True
+            logging.getLogger("truedraw").info("Compiling the samplers, which are then kept on disk")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompile())
 
 
 def kernel[F: Function](function: F) -> F:

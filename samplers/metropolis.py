@@ -1,7 +1,6 @@
 """The Metropolis–Hastings engine."""
 
 import math
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from numba import types
 
 from truedraw.models import Model, checks
 from truedraw.models.checks import Array, Seed
+from truedraw.models.pymc_layout import is_pymc_model
 
 from . import proposals, registry, starts, user_functions
 from .chains import run_chains
@@ -211,11 +211,6 @@ def metropolis(
         model=target,
         summarise=summarise,
     )
-
-
-def is_pymc_model(target: object) -> bool:
-    """Tests without importing PyMC: whoever holds such a model has imported it."""
-    return "pymc" in sys.modules and isinstance(target, sys.modules["pymc"].Model)
 
 
 def _as_target(target: Any, init: starts.Init, chains: int, *, free: bool) -> Target:

@@ -1,0 +1,151 @@
+"""The one path from references and fits to a report, for our draws and a stranger's alike."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from truedraw.models import Layout, Model
+from truedraw.models.pymc_layout import layout_of
+
+from . import entries, references
+from .draws import as_tree
+from .entries import Entry, Settings
+from .fits import Fit, prepare
+from .pymc_fit import PymcError, run_pymc
+from .references import Reference, SampledReference
+from .report import Report
+from .verdicts import judge
+
+log = logging.getLogger("truedraw")
+
+
+@dataclass
+class Panel:
+    """The references for one question. Only the `trusted` judge, the closed form last."""
+
+    layout: Layout
+    title: str
+    model: Model | None = None
+    optional: Collection[str] = ()  # variables that a fit may lack
+    shown: list[Reference] = field(default_factory=list)
+    trusted: list[Reference] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def for_model(cls, model: Any) -> "Panel":
+        """With no reference yet."""
+        if isinstance(model, Model):
+            return cls(model.layout, repr(model), model, model.derived)
+        derived = [variable.name for variable in model.deterministics]
+        return cls(layout_of(model), "a PyMC model", optional=derived)
+
+    def admit(self, reference: Reference, problems: Sequence[str] = ()) -> None:
+        self.shown.insert(0, reference)
+        if not problems:
+            self.trusted.insert(0, reference)
+        else:
+            self._fail(reference.title, " and ".join(problems))
+
+    def _fail(self, title: str, why: str) -> None:
+        then = "The closed form judges alone." if self.trusted else "That is no fault of the draws."
+        self.notes.append(f"As a reference, {title} failed: {why}. {then}")
+
+    def admit_pymc(
+        self, model: Any, ess: float, settings: Settings, rng: np.random.Generator
+    ) -> None:
+        """Run PyMC, and trust it if it passes its diagnostics and any closed form's audit."""
+        log.info("Running PyMC (compiling the model takes some seconds)")
+        declared = model.pymc() if isinstance(model, Model) else model
+        try:
+            tree = run_pymc(declared, self.layout, ess, rng)
+        except PymcError as error:
+            return self._fail("PyMC", str(error))
+        fit = prepare(tree, self.layout, settings.prob, warmup=0)
+        reference = SampledReference(fit, "pymc", "PyMC")
+        problems = reference.problems()
+        if self.trusted and not problems:
+            audit = judge(fit, self.trusted, settings.alpha, settings.tolerance)
+            if audit.verdict == "differs":
+                problems = [f"it differs from the closed form ({audit.findings[0].text[:-1]})"]
+        self.admit(reference, problems)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fit to be judged. `cavi` is the variational fit that made its draws, if one did."""
+
+    fit: Fit
+    cavi: Any = None
+
+    @classmethod
+    def of(cls, source: Any, panel: Panel, prob: float, **options: Any) -> "Candidate":
+        cavi = source if hasattr(source, "factors") and hasattr(source, "draw") else None
+        tree = cavi.draw(rng=0) if cavi else as_tree(source, panel.layout.shapes)
+        return cls(prepare(tree, panel.layout, prob, optional=panel.optional, **options), cavi)
+
+    @property
+    def approximate(self) -> bool:
+        return bool(self.fit.attrs.get("approximate"))
+
+
+def paths_in(*sources: object) -> list[str | os.PathLike[str]]:
+    flat = [x for each in sources for x in (each if isinstance(each, list | tuple) else [each])]
+    return [each for each in flat if isinstance(each, str | os.PathLike)]
+
+
+def assemble(
+    panel: Panel,
+    candidates: Mapping[str, Candidate],
+    settings: Settings,
+    details: Mapping[str, Any],
+    inputs: Sequence[str | os.PathLike[str]],
+) -> Report:
+    """Judge every candidate, sharing alpha among them."""
+    present = {name for each in candidates.values() for name in each.fit.draws.layout.shapes}
+    layout = panel.layout.only(name for name in panel.layout.shapes if name in present)
+    rows: dict[str, Entry] = {
+        reference.name: entries.reference_entry(
+            reference, layout, settings.prob, any(reference is each for each in panel.trusted)
+        )
+        for reference in panel.shown
+    }
+    judged = sum(not candidate.approximate for candidate in candidates.values())
+    notes = list(panel.notes)
+    for name, candidate in candidates.items():
+        fit = candidate.fit
+        if candidate.approximate:
+            rows[name] = entries.approximate_entry(
+                fit, candidate.cavi, panel.trusted, settings.prob
+            )
+        else:
+            rows[name] = entries.judged_entry(
+                fit,
+                panel.trusted,
+                settings.alpha / judged,
+                settings.tolerance,
+                " ".join(notes[-1:]),
+            )
+    for name, candidate in candidates.items():
+        notes += [f"{name}: {note}" for note in candidate.fit.notes]
+    known = rows.get("exact") or _unshown_closed_form(panel, layout, settings.prob)
+    absent = known.summary[["mean", "sd"]].isna() if known else None
+    if absent is not None and absent.any(axis=None):
+        missing = [
+            f"the {kind} of {label}" for label, kind in absent.stack().loc[lambda x: x].index
+        ]
+        notes.append(f"Left blank because they do not exist: {', '.join(missing[:8])}.")
+    notes += panel.model.remarks() if panel.model else []
+    base = panel.trusted[0].name if panel.trusted else None
+    return Report(
+        panel.title, panel.model, layout, rows, base, absent, notes, settings, details, inputs
+    )
+
+
+def _unshown_closed_form(panel: Panel, layout: Layout, prob: float) -> Entry | None:
+    """Even when it does not judge, the closed form knows which moments exist."""
+    exact = references.closed_form(panel.model)
+    return entries.reference_entry(exact, layout, prob, True) if exact else None

@@ -1,0 +1,303 @@
+"""Simulation-based calibration: is the truth's rank among the draws uniform, over many data sets?"""
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from truedraw.models import Layout, Model, checks
+from truedraw.models.checks import Array, Seed
+from truedraw.models.layout import tree
+from truedraw.samplers.progress import progress_bar
+
+from . import references, screening
+from .causes import Cause
+from .documents import Card, Document, Heading, Notes, Part, Picture, Table
+from .draws import Draws, DrawSource, as_tree, match
+from .entries import Settings
+from .evidence import examine
+from .output import PathLike
+from .report import SCHEMA_VERSION
+from .standard_errors import estimate
+from .verdicts import OVERWHELMING, Finding, Judgement, Verdict, round_up, sensitivity
+
+type Sampler = Callable[[Any, np.random.Generator], DrawSource]
+
+LIKELIHOOD = "log likelihood"
+MOST_RUNS = 10**6
+MOST_KEPT = 200  # thinned draws that the truth is ranked among
+MOST_LOST = 0.02  # share of failed runs past which the rest are a biased selection
+
+
+@dataclass(frozen=True)
+class _Ranks:
+    """One run: the truth's randomised rank for each quantity, among `kept` thinned draws."""
+
+    labels: list[str]
+    ranks: Array
+    kept: int
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration(Document):
+    """`ranks` has a row for each run, by seed, and is uniform on (0, 1) for a right sampler.
+
+    `failures` maps the seed of each run that raised to its error. To repeat one:
+    `rng = np.random.default_rng(seed); sampler(model.simulate(rng)[1], rng)`.
+    """
+
+    model: Model
+    ranks: pd.DataFrame
+    failures: Mapping[int, str]
+    judgement: Judgement
+    settings: Settings
+    seed: int | None
+    notes: list[str]
+    inputs: Sequence[PathLike] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.judgement.verdict
+
+    def plot(self) -> Any:
+        """ArviZ's rank-ECDF plot, of the six least uniform quantities. It has `savefig`."""
+        import arviz_plots
+
+        from .figures import styled
+
+        if self.ranks.empty:
+            raise ValueError("there are no ranks to plot, as every run failed")
+        shown = (self.ranks.rank(pct=True) - self.ranks).abs().max().nlargest(6).index
+        values = {x: self.ranks[x].to_numpy()[None] for x in self.ranks.columns if x in shown}
+        group = tree(prior_sbc=Layout.scalars(*values).dataset(values))
+        size = {"figsize": (9.5, 2.8 * -(-len(values) // 3))}
+        plot = styled(arviz_plots.plot_ecdf_pit)
+        return plot(group, backend="matplotlib", col_wrap=3, figure_kwargs=size)
+
+    def parts(self, illustrated: bool) -> list[Part]:
+        about = [f"Model: {self.model!r}", f"Prior: {self.model.prior}"]
+        headline = f"Verdict: {self.verdict}, over {len(self.ranks):,} simulated data sets."
+        parts: list[Part] = [
+            Heading(headline, about, self.verdict),
+            Card("sampler", self.verdict, self.judgement.lines()),
+        ]
+        if self.failures:
+            rows = [[str(seed), text[:200]] for seed, text in list(self.failures.items())[:10]]
+            lines = [f"The run with seed {seed} raised {text}" for seed, text in rows]
+            parts.append(Notes("Failed runs", [f"{len(self.failures):,} runs failed.", *lines]))
+        if len(self.ranks):
+            scores = special.ndtri(self.ranks).agg(["mean", "std"]).T
+            worst = (scores["mean"].abs() + (scores["std"] - 1).abs()).nlargest(12).index
+            cells = [[x, f"{m:z.3f}", f"{s:.3f}"] for x, (m, s) in scores.iterrows() if x in worst]
+            caption = "Normal scores of the truth's ranks: mean 0 and sd 1 for a right sampler."
+            parts.append(Table("Ranks", ["quantity", "mean", "sd"], [("", cells)], caption))
+        if illustrated and len(self.ranks) > 1:
+            import matplotlib.pyplot as plt
+
+            plt.close(figure := self.plot().viz["figure"].item())
+            caption = (
+                "The ranks' ECDF less the uniform's, with ArviZ's test of each quantity alone."
+            )
+            parts.append(Picture("Rank ECDF", caption, figure))
+        seed = [] if self.seed is None else [f"The seed was {self.seed}."]
+        return [*parts, Notes("Notes", [*self.notes, *seed])]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "verdict": self.verdict,
+            "model": repr(self.model),
+            "prior": self.model.prior,
+            "settings": {
+                "alpha": self.settings.alpha,
+                "tolerance": self.settings.tolerance,
+                "seed": self.seed,
+            },
+            "notes": self.notes,
+            "runs": len(self.ranks),
+            "failures": [{"seed": seed, "error": text} for seed, text in self.failures.items()],
+            **self.judgement.to_dict(),
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.ranks.reset_index()
+
+
+def calibrate(
+    sampler: Sampler,
+    model: Model,
+    *,
+    runs: int = 1000,
+    executor: Executor | None = None,
+    alpha: float = 0.001,
+    tolerance: float = 0.2,
+    rng: Seed = None,
+    progressbar: bool = False,
+) -> Calibration:
+    """Simulation-based calibration of `sampler(model, rng)`, which returns draws in any form.
+
+    Each run draws true values from the prior and data given them, and ranks the truth among the
+    sampler's draws for those data. The log likelihood is ranked too, which catches a sampler that
+    ignores the data. Results do not depend on the `executor`.
+    """
+    settings, runs = Settings(alpha, tolerance, 0.9), checks.whole("runs", runs)
+    if not callable(sampler) or not isinstance(model, Model):
+        raise TypeError("calibrate takes a function sampler(model, rng), then a truedraw model")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor must be a concurrent.futures executor; got {executor!r:.80}")
+    if runs > MOST_RUNS:
+        raise ValueError(f"runs must be at most {MOST_RUNS:,}; got {runs:,}")
+    checks.require_memory(6 * runs * model.layout.size, f"{runs:,} runs")
+    model._sample_prior((), np.random.default_rng(0))  # an improper prior is refused here
+    if rng is None:
+        rng = int(np.random.default_rng().integers(10**9))
+    seeds = checks.generator(rng).integers(2**53, size=runs).tolist()  # JSON keeps 53 bits
+
+    outcomes: dict[int, _Ranks | str] = {}
+    with progress_bar("calibrating", runs, progressbar) as advance:
+        for batch in _batches(sampler, model, seeds, executor):
+            outcomes |= batch
+            advance(len(batch))
+    done = {seed: result for seed in seeds if isinstance(result := outcomes[seed], _Ranks)}
+    failures = {seed: result for seed in seeds if isinstance(result := outcomes[seed], str)}
+    ranks = pd.DataFrame([dict(zip(r.labels, r.ranks, strict=True)) for r in done.values()])
+    ranks = ranks.set_axis(pd.Index(list(done), name="seed")).dropna(axis=1)
+    kept = np.array([result.kept for result in done.values()])
+    judgement = _judge(ranks, kept, len(failures) / runs, settings)
+    seed = int(rng) if isinstance(rng, int | np.integer) else None
+    return Calibration(model, ranks, failures, judgement, settings, seed, [])
+
+
+def _batches(
+    sampler: Sampler, model: Model, seeds: list[int], executor: Executor | None
+) -> Iterator[dict[int, _Ranks | str]]:
+    if executor is None:
+        yield from (_run_batch(sampler, model, [seed]) for seed in seeds)
+        return
+    size = max(1, len(seeds) // 200)
+    batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+    futures = {executor.submit(_run_batch, sampler, model, batch): batch for batch in batches}
+    try:
+        for future in as_completed(futures):
+            try:
+                yield future.result()
+            except Exception as error:  # a worker died, or the sampler could not be sent to it
+                yield dict.fromkeys(futures[future], f"{type(error).__name__}: {error}")
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _run_batch(sampler: Sampler, model: Model, seeds: list[int]) -> dict[int, _Ranks | str]:
+    outcomes: dict[int, _Ranks | str] = {}
+    for seed in seeds:
+        try:
+            outcomes[seed] = _run(sampler, model, np.random.default_rng(seed))
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{Path(frame.filename).name}, line {frame.lineno}"
+            outcomes[seed] = f"{type(error).__name__}: {error} ({where})"
+    return outcomes
+
+
+def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> _Ranks:
+    truth, fresh = model.simulate(rng)
+    result = sampler(fresh, rng)
+    result = result.draw(rng=rng) if hasattr(result, "factors") else result
+    group = as_tree(result, model.layout.shapes)["posterior"].to_dataset()
+    draws = match(group, model.layout, optional=model.derived)[0]
+    if not np.isfinite(draws.values).all():
+        raise ValueError("the sampler returned NaN or infinite draws")
+
+    values = draws.values
+    if values.shape[2] >= screening.FEWEST_DRAWS:
+        # The truth's rank is uniform only among independent draws, so thin by autocorrelation.
+        values = values[:, :, screening.find_warmup(values) :]
+        slowest = estimate(screening.standardised(values), 256).inverse_ess.max()
+        count = int(np.clip(0.7 / max(slowest, 1e-9), 1, MOST_KEPT))
+    else:
+        count = values.shape[1]  # too short to tell, so one draw a chain
+    flat = values.reshape(len(values), -1)
+    picked = flat[:, np.linspace(flat.shape[1], 0, count, endpoint=False).astype(int) - 1]
+
+    # The truth goes last, through the same arithmetic as the draws.
+    quantities = np.column_stack([picked, draws.layout.join(truth)])
+    labels = draws.layout.labels()
+    if model.observed_name and draws.layout.size == model.layout.size:
+        with np.errstate(all="ignore"):
+            likelihood = fresh.log_likelihood(draws.layout.split(quantities.T)).sum(axis=-1)
+        quantities = np.vstack([quantities, np.nan_to_num(likelihood, nan=-np.inf)])
+        labels = [*labels, LIKELIHOOD]
+    others, true = quantities[:, :-1], quantities[:, -1:]
+    # Values that differ only by rounding or underflow are ties, which are broken at random.
+    tied = np.isclose(others, true, rtol=1e-14, atol=1e-290)
+    below = ((others < true) & ~tied).sum(axis=1)
+    ranks = (below + rng.random(len(true)) * (tied.sum(axis=1) + 1)) / (count + 1)
+    return _Ranks(labels, ranks, count)
+
+
+def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) -> Judgement:
+    runs = len(ranks)
+    if runs < 20:
+        reason = f"Only {runs} runs gave ranks, which is too few to judge."
+        return Judgement("inconclusive", reason + " See the failed runs." * bool(lost))
+    layout = Layout.scalars(*ranks.columns)
+    uniform = references.from_distribution(dict.fromkeys(ranks.columns, stats.uniform()), "")
+    stick = uniform.yardstick(Draws(ranks.to_numpy().T[:, None], layout), runs)
+    tests = examine(stick, runs, settings.alpha, jointly=False)
+    # A rank among L draws carries at least L / (L + 2) of an exact quantile's signal.
+    signal = float(np.mean(kept / (kept + 2)))
+    detectable = {kind: size / signal for kind, size in sensitivity(tests, stick).items()}
+    evidence = tests.drop(columns="rows")
+    biased = lost > MOST_LOST
+    if (tests["p"] < settings.alpha * (OVERWHELMING if lost else 1)).any():
+        found = _findings(tests[tests["p"] < settings.alpha])
+        reason = "The truth's ranks are not uniform, so the draws do not follow the posterior."
+        reason += f" But {lost:.0%} of the runs failed, which may itself bias the rest." * biased
+        verdict: Verdict = "inconclusive" if biased else "differs"
+        return Judgement(verdict, reason, found, _causes(found), detectable, None, evidence)
+    size = detectable["location"]
+    if size <= settings.tolerance and not biased:
+        reason = f"The ranks are uniform. Ruled out: an average shift of {size:.2g} sd."
+        return Judgement("agrees", reason, (), (), detectable, None, evidence)
+    more = round_up(runs * max(1.1 * (size / settings.tolerance) ** 2 - 1, 0.1))
+    reason = f"No difference so far, but these runs could show only a shift of {size:.2g} sd."
+    if biased:
+        reason = f"No verdict, because {lost:.0%} of the runs failed and the rest may be biased."
+    else:
+        reason += f" Take about {more:,} more runs"
+        reason += "." if signal > 0.8 else ", or give each run more effective draws."
+    return Judgement("inconclusive", reason, (), (), detectable, more, evidence)
+
+
+def _findings(significant: pd.DataFrame) -> tuple[Finding, ...]:
+    """A truth that ranks high means draws that are low, so each symptom is reversed."""
+    words = {"location": ("too low", "too high"), "spread": ("too narrow", "too wide")}
+    order = significant["symptom"].map({"location": 0.5, "spread": 0.7}).fillna(1)
+    order *= significant["error"] / significant["difference"].abs()
+    found = []
+    for test in significant.loc[order.sort_values().index].drop_duplicates("subject").itertuples():
+        size = -float(np.nan_to_num(test.difference))
+        what = words[test.symptom][size > 0] if test.symptom in words else "of the wrong shape"
+        text = f"{test.subject}: the draws are {what} (by {abs(size):.2g} sd of the ranks' score)."
+        found.append(Finding(test.subject, test.symptom, size, float(test.p), text))
+    return tuple(found[:20])
+
+
+def _causes(found: Sequence[Finding]) -> tuple[Cause, ...]:
+    first = next((finding for finding in found if finding.parameter != LIKELIHOOD), None)
+    if first is None or (found[0].parameter == LIKELIHOOD and found[0].size < -1.5):
+        faults = (
+            ["ignores-data", "stale-values"] if first is None else ["ignores-data", "rate-scale"]
+        )
+    elif first.symptom == "location":
+        faults = ["jacobian", "hastings", "rate-scale" if abs(first.size) > 1 else "shape"]
+    else:
+        faults = ["variance-sd", "factor-two", "exploration"]
+    return tuple(map(Cause.named, faults))

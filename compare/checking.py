@@ -1,0 +1,112 @@
+"""A verdict on anyone's draws."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from truedraw.models import Model, checks
+from truedraw.models.checks import Seed
+from truedraw.models.pymc_layout import is_pymc_model
+
+from . import references
+from .assembly import Candidate, Panel, assemble, paths_in
+from .draws import DrawSource, as_tree, layout_in
+from .entries import Settings
+from .fits import prepare
+from .references import SampledReference
+from .report import Report
+from .verdicts import needed_ess
+from .yardstick import seed_from
+
+
+def check(
+    draws: DrawSource,
+    reference: Any,
+    *,
+    alpha: float = 0.001,
+    tolerance: float = 0.2,
+    prob: float = 0.9,
+    warmup: int | None = None,
+    rename: Mapping[str, str] | None = None,
+    var_names: Sequence[str] | None = None,
+    rng: Seed = None,
+) -> Report:
+    """Do these draws represent the reference? The result's `verdict` says.
+
+    `draws` is a DataTree, a dict of (chain, draw, ...) arrays, a DataFrame or paths. `reference`
+    is a built-in model, a `pm.Model`, other draws, or a SciPy distribution (or a dict of
+    independent ones). Right draws are told "differs" at most `alpha` of the time, and "agrees"
+    only if a shift of `tolerance` sds would be found nine times in ten.
+
+    Leftover warm-up is looked for unless `warmup` gives its length. `rename` maps the draws' names
+    to the reference's, and `var_names` limits the comparison. `rng` seeds PyMC where it must run;
+    by default the draws decide the seed, so that a verdict repeats.
+
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> x = np.random.default_rng(1).gamma(3.0, size=(4, 2000))
+    >>> check({"x": x}, stats.gamma(3)).verdict, check({"x": x}, stats.gamma(4)).verdict
+    ('agrees', 'differs')
+    """
+    settings, inputs = Settings(alpha, tolerance, prob), paths_in(draws, reference)
+    if rename is not None and not isinstance(rename, Mapping):
+        raise TypeError(f"rename must be a dict from old names to new; got {rename!r}")
+    needs_pymc = False
+    if isinstance(reference, Model) or is_pymc_model(reference):
+        panel = Panel.for_model(reference)
+        if exact := references.closed_form(reference):
+            panel.admit(exact)
+        needs_pymc = not exact
+    elif references.is_distribution(reference):
+        exact = references.from_distribution(reference, "x")
+        if not isinstance(reference, Mapping) and not hasattr(draws, "factors"):
+            # A bare distribution has no name to match, so it takes that of a lone variable.
+            draws = as_tree(draws, exact.exact.layout.shapes)
+            names = [(rename or {}).get(str(n), str(n)) for n in draws["posterior"].data_vars]
+            if len(lone := _names(var_names) or names) == 1:
+                exact = references.from_distribution(reference, lone[0])
+        panel = Panel(exact.exact.layout, "a SciPy distribution")
+        panel.admit(exact)
+    else:
+        try:
+            tree = as_tree(reference)
+        except TypeError:
+            raise TypeError(
+                "reference must be a model, a pm.Model, draws or a SciPy distribution; "
+                f"got {type(reference).__name__}"
+            ) from None
+        panel = Panel(layout_in(tree["posterior"].to_dataset()), "other draws")
+    if chosen := _names(var_names):
+        if unknown := [name for name in chosen if name not in panel.layout.shapes]:
+            raise ValueError(
+                f"the reference has no {unknown[0]}; it has {', '.join(panel.layout.shapes)}"
+            )
+        panel.layout, panel.optional = panel.layout.only(dict.fromkeys(chosen)), ()
+
+    candidate = Candidate.of(draws, panel, prob, warmup=warmup, rename=rename)
+    if needs_pymc:
+        seed = seed_from(candidate.fit.draws.values) if rng is None else rng
+        # A reference twice as precise as the draws costs them little of their power.
+        least = 2 * needed_ess(panel.layout.size, alpha, tolerance)
+        ess = float(np.clip(2 * candidate.fit.ess, least, max(least, 40_000)))
+        panel.admit_pymc(reference, ess, settings, checks.generator(seed))
+    elif not panel.shown:
+        fit = prepare(tree, panel.layout, prob)
+        panel.notes += [f"reference: {note}" for note in fit.notes]
+        other = SampledReference(fit, "reference", "the other draws")
+        panel.admit(other, other.problems())
+    return assemble(panel, {"draws": candidate}, settings, {}, inputs)
+
+
+def _names(var_names: Sequence[str] | None) -> list[str]:
+    return [var_names] if isinstance(var_names, str) else list(var_names or [])
+
+
+def assert_agrees(draws: DrawSource, reference: Any, **options: Any) -> Report:
+    """`check` as one line of a test: any verdict but "agrees" raises AssertionError."""
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    report = check(draws, reference, **options)
+    if report.verdict != "agrees":
+        raise AssertionError(f"the verdict is {report.verdict!r}\n\n{report}")
+    return report

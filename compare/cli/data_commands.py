@@ -1,0 +1,183 @@
+"""The commands that apply a model to data."""
+
+import itertools
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import output
+from . import options
+from .options import EXIT_CODES
+
+
+@click.command()
+@click.argument("train", required=False)
+@click.argument("test", required=False)
+@options.label
+@click.option(
+    "--rule",
+    type=click.Choice(["mean", "predictive"]),
+    default="mean",
+    help="Plug in the posterior mean, or use the full posterior predictive.",
+)
+@click.option("--concentration", default=1.0, help="Of the Dirichlet prior.")
+@click.option("--block", metavar="NAME", help="The cell whose histograms the report shows.")
+@click.option("--probabilities", metavar="FILE.csv", help="Write each row's class probabilities.")
+@options.together(options.report, options.as_json)
+def classify(
+    *,
+    train: str | None,
+    test: str | None,
+    label: str | None,
+    rule: Any,
+    concentration: float,
+    block: str | None,
+    probabilities: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    """Classify rows of counts by a Dirichlet-multinomial.
+
+    TRAIN and TEST are count tables with a label column, which TEST may lack. Without them, it uses
+    the handwritten digits that scikit-learn ships.
+    """
+    if bool(train) != bool(test):
+        raise click.UsageError("give both TRAIN and TEST, or neither")
+    inputs = options.check_outputs([train, test], report)
+    if probabilities is not None:
+        output.writable(probabilities, inputs)
+
+    from truedraw.models import DirichletMultinomial
+
+    from ..classification import classify
+    from ..files import CountTable, read_counts
+
+    notes = []
+    if train and test:
+        known = read_counts(train, label, labelled=True)
+        # A table with just the training cells has no label column, whatever its columns are called.
+        try:
+            unknown = read_counts(test, label, labelled=True)
+        except ValueError as error:
+            try:
+                unknown = read_counts(test, "none")
+            except ValueError:
+                raise error from None
+            if unknown.counts.shape[1] != known.counts.shape[1]:
+                raise
+    else:
+        from sklearn.datasets import load_digits
+
+        counts, labels = load_digits(return_X_y=True)
+        split = 2 * len(labels) // 3
+        known = CountTable(counts[:split], labels[:split])
+        unknown = CountTable(counts[split:], labels[split:])
+        notes.append(
+            "No files were given, so these are scikit-learn's handwritten digits (E. Alpaydin and "
+            "C. Kaynak, UCI repository): the first two thirds train, and the rest test."
+        )
+    model = DirichletMultinomial(known.counts, known.labels, concentration)
+    result = classify(model, unknown.counts, unknown.labels, rule=rule, cell=block)
+    options.deliver(result, notes, inputs, as_json, report)
+    if probabilities is not None:
+        output.write_text(probabilities, output.to_csv(result.to_frame()))
+
+
+@click.command()
+@click.argument("data", required=False)
+@click.option("--lam", type=float, required=True, help="Weight of the penalty on bends.")
+@click.option("--sigma", type=float, help="The noise sd. By default, estimated.")
+@options.together(options.column, options.prob)
+@click.option(
+    "--method",
+    type=click.Choice(["direct", "gauss-seidel"]),
+    default="direct",
+    help="How the curve is solved for.",
+)
+@click.option(
+    "--omega", type=float, help="gauss-seidel: over-relaxation. By default, near the best."
+)
+@click.option(
+    "--output", "curve", metavar="FILE.csv", help="Write the curve here, not to the screen."
+)
+@click.option(
+    "--plot", metavar="FILE", help="PNG, SVG or PDF; or 'none'. By default, a new smooth.png."
+)
+@options.as_json
+def smooth(
+    *,
+    data: str | None,
+    prob: float,
+    method: str,
+    omega: float | None,
+    curve: str | None,
+    plot: str | None,
+    as_json: bool,
+    **given: Any,
+) -> int:
+    """Smooth evenly spaced values, with a credible band.
+
+    It writes the curve as CSV, and a plot. Without DATA, it runs on a built-in example.
+    """
+    if omega is not None and method == "direct":
+        raise click.UsageError("--omega goes with --method gauss-seidel")
+    if plot is None:
+        names = (f"smooth{f'-{n}' * (n > 1)}.png" for n in itertools.count(1))
+        plot = next(name for name in names if not Path(name).exists())
+    if plot != "none" and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"cannot write {plot}: its name must end in .png, .svg or .pdf")
+    outputs = [
+        output.writable(x, [data] if data else []) for x in (curve, plot) if x not in (None, "none")
+    ]  # type: ignore[arg-type]
+    if len(set(outputs)) < len(outputs):
+        raise ValueError("--output and --plot name the same file")
+    model, notes = options.build_model("smoother", data, given)
+
+    import numpy as np
+    import pandas as pd
+    from scipy import special
+
+    from truedraw.models import checks
+
+    from ..report import SCHEMA_VERSION
+
+    law = model.exact().marginals["theta"]
+    theta, reach = (
+        law.mean(),
+        special.ndtri((1 + checks.between("prob", prob, 0, 1)) / 2) * law.std(),
+    )
+    if method == "gauss-seidel":
+        from truedraw.samplers import ConvergenceWarning, gauss_seidel
+
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            solution = gauss_seidel(model, omega=omega)
+        if not solution.converged:
+            click.echo(
+                f"Gauss-Seidel did not converge in {solution.sweeps:,} sweeps, so nothing was "
+                "written. Use --method direct.",
+                err=True,
+            )
+            return EXIT_CODES["inconclusive"]
+        theta = solution.theta
+        notes.append(f"Converged in {solution.sweeps:,} sweeps at omega = {solution.omega:.4g}.")
+    notes += [f"Prior: {model.prior}.", *model.remarks()]
+    columns = {"position": np.arange(1, theta.size + 1), "y": model.y, "theta": theta}
+    columns |= {"lower": theta - reach, "upper": theta + reach}
+    click.echo("\n".join(notes), err=True)
+    if plot != "none":
+        from ..model_plots import plot_curve
+
+        with output.whole_file(plot) as temporary:
+            plot_curve(model, prob).savefig(temporary, dpi=150)
+    if curve is not None:
+        output.write_text(curve, output.to_csv(pd.DataFrame(columns)))
+    if as_json:
+        about = {"schema_version": SCHEMA_VERSION, "lam": model.lam, "sigma": model.noise_sd}
+        click.echo(output.to_json(about | {"prob": prob, "prior": model.prior, **columns}))
+    elif curve is None:
+        click.echo(output.to_csv(pd.DataFrame(columns)), nl=False)
+    if outputs:
+        click.echo(f"Wrote {' and '.join(output.printable(x.name) for x in outputs)}", err=True)
+    return 0

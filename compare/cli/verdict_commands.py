@@ -1,0 +1,203 @@
+"""The commands that end in a verdict."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from . import options
+from .options import EXIT_CODES, MODEL, Count, Listing
+
+
+@click.command(cls=Listing)
+@click.argument("name", metavar="MODEL", type=MODEL)
+@click.argument("data", required=False)
+@options.model
+@click.option(
+    "--samplers", multiple=True, metavar="NAME...", help=", ".join(options.SAMPLERS) + "."
+)
+@click.option("--proposal", help="adaptive, random-walk, gamma-normal or chi-square.")
+@click.option("--draws", type=Count(), help="Draws a chain. By default, enough to be judged.")
+@click.option("--tune", type=Count(), help="Warm-up draws a chain.")
+@click.option("--chains", type=Count(), help="Number of chains (4).")
+@click.option(
+    "--init", multiple=True, metavar="START...", help="mu=0,sigma2=1: one, or one a chain."
+)
+@click.option("--reference", type=click.Choice(["pymc", "exact"]), help="Use this one alone.")
+@options.together(options.seed, options.prob, options.verdict)
+@options.together(options.report, options.save, options.as_json)
+def compare(
+    *,
+    name: str,
+    data: str | None,
+    samplers: tuple[str, ...],
+    init: tuple[str, ...],
+    chains: int | None,
+    seed: int | None,
+    report: str | None,
+    save: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> int:
+    """Run a model's samplers beside PyMC and judge each.
+
+    MODEL is normal, g2, dirichlet-multinomial, log-odds, rayleigh or smoother. Without DATA, it
+    runs on a built-in example.
+    """
+    inputs = options.check_outputs([data], report, save)
+    passed = "proposal", "draws", "tune", "reference", "prob", "alpha", "tolerance"
+    settings = {key: rest.pop(key) for key in passed}
+    model, notes = options.build_model(name, data, rest)
+    starts = _starts(init, model.layout.shapes)
+
+    from ..comparison import side_by_side
+
+    result = side_by_side(
+        model,
+        samplers=[x.strip().lower() for each in samplers for x in each.split(",")] or None,
+        init=starts or None,
+        chains=(len(starts) if len(starts) > 1 else 4) if chains is None else chains,
+        rng=seed,
+        progressbar=sys.stderr.isatty(),
+        **settings,
+    )
+    return _finish(result, notes, inputs, as_json, report, save)
+
+
+def _starts(words: tuple[str, ...], shapes: dict[str, tuple[int, ...]]) -> list[dict[str, Any]]:
+    """Naming a variable again begins the next chain's start. A vector is written 0.2:0.3:0.5."""
+    import numpy as np
+
+    starts: list[dict[str, Any]] = []
+    for name, text in (pair for word in words for pair in options.pairs(word, "--init")):
+        try:
+            value = np.array(text.split(":"), dtype=float)
+        except ValueError:
+            raise ValueError(f"--init {name} must be a number; got {text!r}") from None
+        if not starts or name in starts[-1]:
+            starts.append({})
+        fits = name in shapes and value.size == np.prod(shapes[name])
+        starts[-1][name] = value.reshape(shapes[name]).tolist() if fits else value.tolist()
+    return starts
+
+
+@click.command(cls=Listing)
+@click.argument("draws", nargs=-1, required=True)
+@click.option(
+    "--model", "name", type=MODEL, metavar="MODEL", help="A built-in model, as for compare."
+)
+@click.option("--data", metavar="FILE", help="The model's data.")
+@click.option("--pymc", metavar="FILE.py:NAME", help="Your PyMC model. This runs the file.")
+@click.option("--against", multiple=True, metavar="DRAWS...", help="Other draws.")
+@options.model
+@click.option("--map", "renames", multiple=True, metavar="OLD=NEW...", help="Rename columns.")
+@click.option("--var", multiple=True, metavar="NAME,...", help="Compare only these variables.")
+@click.option("--warmup", type=Count(), help="Draws to set aside. By default, found.")
+@options.together(options.seed, options.prob, options.verdict)
+@options.together(options.report, options.save, options.as_json)
+def check(
+    *,
+    draws: tuple[str, ...],
+    name: str | None,
+    data: str | None,
+    pymc: str | None,
+    against: tuple[str, ...],
+    renames: tuple[str, ...],
+    var: tuple[str, ...],
+    seed: int | None,
+    report: str | None,
+    save: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> int:
+    """Judge files of draws against a reference.
+
+    DRAWS are netCDF, NumPy, CmdStan or CODA files, or tables from R or pandas: one file, or a file
+    a chain. Give one of --model, --pymc and --against.
+    """
+    if sum(map(bool, (name, pymc, against))) != 1:
+        raise click.UsageError("give exactly one reference: --model, --pymc or --against")
+    settings = {key: rest.pop(key) for key in ("warmup", "prob", "alpha", "tolerance")}
+    if not name and (stray := [k for k, v in {**rest, "data": data}.items() if v is not None]):
+        raise click.UsageError(f"--{stray[0]} goes with --model")
+    inputs = options.check_outputs([*draws, *against, data], report, save)
+    rename = [pair for word in renames for pair in options.pairs(word, "--map")]
+    if len(dict(rename)) < len(rename):
+        raise ValueError("--map renames a column twice")
+    reference: Any = list(against)
+    notes: list[str] = []
+    if name:
+        reference, notes = options.build_model(name, data, rest)
+    elif pymc:
+        reference = _pymc_model(pymc)
+
+    from ..checking import check
+
+    chosen = [x.strip() for each in var for x in each.split(",")]
+    result = check(
+        list(draws), reference, rename=dict(rename), var_names=chosen, rng=seed, **settings
+    )
+    return _finish(result, notes, inputs, as_json, report, save)
+
+
+def _pymc_model(spec: str) -> Any:
+    from truedraw.models.pymc_layout import is_pymc_model
+
+    model = options.load(spec, "model.py:model")
+    if callable(model) and not is_pymc_model(model):
+        model = options.run_user_code(model, spec.rpartition(":")[0])
+    if not is_pymc_model(model):
+        raise ValueError(f"{spec} must be a pm.Model, or a function that returns one")
+    return model
+
+
+def _finish(
+    result: Any,
+    notes: list[str],
+    inputs: list[str],
+    as_json: bool,
+    report: str | None,
+    save: str | None = None,
+) -> int:
+    options.deliver(result, notes, inputs, as_json, report)
+    if save is not None:
+        click.echo(f"Wrote {', '.join(path.name for path in result.save_fits(save))}", err=True)
+    return EXIT_CODES[result.verdict]
+
+
+@click.command()
+@click.argument("function", metavar="FILE.py:FUNCTION")
+@click.option("--model", "name", type=MODEL, metavar="MODEL", required=True, help="As for compare.")
+@click.option("--data", metavar="FILE", help="Data whose size the simulated data take.")
+@options.model
+@click.option("--runs", type=Count(), default=1000, help="Number of simulated data sets.")
+@options.together(options.seed, options.verdict, options.report, options.as_json)
+def calibrate(
+    *,
+    function: str,
+    name: str,
+    data: str | None,
+    seed: int | None,
+    report: str | None,
+    as_json: bool,
+    **rest: Any,
+) -> int:
+    """Test a sampler on many simulated data sets.
+
+    This runs FILE.py. FUNCTION(model, rng) must return draws, such as a dict of arrays. The prior
+    must be proper.
+    """
+    inputs = options.check_outputs([data], report)
+    settings = {key: rest.pop(key) for key in ("runs", "alpha", "tolerance")}
+    model, notes = options.build_model(name, data, rest)
+    sampler = options.load(function, "sampler.py:sample")
+
+    from ..calibration import calibrate
+
+    with redirect_stdout(sys.stderr):
+        result = calibrate(sampler, model, rng=seed, progressbar=True, **settings)
+    if result.ranks.empty:
+        failed_seed, error = next(iter(result.failures.items()))
+        raise ValueError(f"every run failed; the one with seed {failed_seed} raised {error}")
+    return _finish(result, notes, inputs, as_json, report)

@@ -1,0 +1,175 @@
+"""Every sampler that applies, beside PyMC and the closed form."""
+
+import math
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from truedraw import samplers as library
+from truedraw.models import Model, NotApplicableError, checks
+from truedraw.models.checks import Seed
+from truedraw.models.pymc_layout import is_pymc_model
+from truedraw.samplers.registry import METHODS
+
+from . import catalogue, references
+from .assembly import Candidate, Panel, assemble, log, paths_in
+from .draws import DrawSource
+from .entries import Settings
+from .report import Report
+from .verdicts import needed_ess, round_up
+
+BUDGET_SECONDS = 30.0  # for lengthening one sampler's run
+MOST_VALUES = 2e7  # past this a longer run is thinned, to bound memory
+
+
+def side_by_side(
+    model: Any,
+    fits: Mapping[str, DrawSource] | None = None,
+    *,
+    reference: Literal["pymc", "exact"] | None = None,
+    draws: int | None = None,
+    chains: int = 4,
+    rng: Seed = None,
+    prob: float = 0.9,
+    alpha: float = 0.001,
+    tolerance: float = 0.2,
+    samplers: Sequence[str] | None = None,
+    proposal: str | None = None,
+    tune: int | None = None,
+    init: Any = None,
+    progressbar: bool = False,
+) -> Report:
+    """Judge fits of a built-in model or a `pm.Model` against PyMC and any closed form.
+
+    Without `fits` it runs every sampler that applies, or those in `samplers`, passing on
+    `proposal`, `tune` and `init`. Unless `draws` is given it lengthens each run, on ESS alone and
+    within a time budget, until it can be judged. `reference` picks one reference alone.
+
+    >>> from truedraw.models import Normal
+    >>> side_by_side(Normal(Normal.example()), reference="exact", rng=1).verdict
+    'agrees'
+    """
+    settings = Settings(alpha, tolerance, prob)
+    if not (isinstance(model, Model) or is_pymc_model(model)):
+        raise TypeError(f"model must be a truedraw model or a pm.Model; got {model!r:.80}")
+    if reference not in (None, "pymc", "exact"):
+        raise ValueError(f"reference must be 'pymc', 'exact' or None; got {reference!r}")
+    if rng is None:
+        rng = int(np.random.default_rng().integers(10**9))  # short enough to be typed again
+    pymc_rng, *streams = checks.generator(rng).spawn(1 + len(METHODS))
+    panel = Panel.for_model(model)
+    if reference != "pymc" and (exact := references.closed_form(model)):
+        panel.admit(exact)
+    elif reference == "exact":
+        raise ValueError(f"{panel.title} has no closed form; use the reference 'pymc'")
+
+    goal = needed_ess(panel.layout.size, alpha / 8, tolerance)
+    goal *= 2 if panel.layout.size <= 20 else 1.2
+    goal *= 1 if panel.trusted else 2  # PyMC's own error then takes half the room
+    skipped: list[str] = []
+    if fits is None:
+        plan = _Plan(model, panel, prob, goal, draws, chains, tune, init, progressbar)
+        candidates = {}
+        for method in _methods(model, samplers, skipped):
+            stream = streams[METHODS.index(method)]
+            for name, options in _variants(model, method, proposal).items():
+                log.info("Running %s", name)
+                candidates[name] = plan.run(method, options, stream)
+        if proposal and "metropolis" not in candidates:
+            raise ValueError(f"the proposal {proposal!r} is for metropolis, which is not being run")
+    else:
+        if not isinstance(fits, Mapping) or not fits:
+            raise TypeError(
+                "fits must be a dict from names to draws, such as {'mine': 'draws.csv'}"
+            )
+        if taken := {"pymc", "exact"} & set(fits):
+            raise ValueError(f"the name {taken.pop()!r} belongs to a reference; rename that fit")
+        candidates = {str(name): Candidate.of(fit, panel, prob) for name, fit in fits.items()}
+    if reference != "exact":
+        longest = max(candidate.fit.ess for candidate in candidates.values())
+        alone = not panel.trusted and panel.layout.size <= 20
+        ess = max(goal, min(longest, 40_000)) if alone else min(goal, 4000)
+        panel.admit_pymc(model, ess, settings, pymc_rng)
+    panel.notes[:0] = skipped
+    details = {"seed": int(rng) if isinstance(rng, int | np.integer) else None}
+    return assemble(panel, candidates, settings, details, paths_in(*(fits or {}).values()))
+
+
+def _methods(model: Any, chosen: Sequence[str] | None, skipped: list[str]) -> list[str]:
+    """The samplers to run. Why others cannot is added to `skipped`."""
+    obstacles = library.methods(model) if isinstance(model, Model) else {"metropolis": None}
+    names = list(obstacles) if chosen is None else [chosen] if isinstance(chosen, str) else chosen
+    usable = [name for name, obstacle in obstacles.items() if obstacle is None]
+    for name in names:
+        if name not in METHODS:
+            raise ValueError(f"there is no sampler {name!r}; choose from {', '.join(METHODS)}")
+        if name not in usable:
+            why = obstacles.get(name) or "it does not apply to this model"
+            skipped.append(f"{name} was not run: {why}.")
+    if not (running := [name for name in usable if name in names]):
+        others = f"Use {' or '.join(usable)}." if usable else "No sampler applies."
+        raise NotApplicableError(" ".join([*skipped, others]))
+    return running
+
+
+def _variants(model: Any, method: str, proposal: str | None) -> dict[str, dict[str, Any]]:
+    if method != "metropolis":
+        return {method: {}}
+    if proposal:
+        return {method: {"proposal": proposal}}
+    return {method: {}} | {name: {"proposal": name} for name in catalogue.other_proposals(model)}
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """How our own samplers are run: until they have `goal` effective draws, if `draws` is None."""
+
+    model: Any
+    panel: Panel
+    prob: float
+    goal: float
+    draws: int | None
+    chains: int
+    tune: int | None
+    init: Any
+    progressbar: bool
+
+    def run(self, method: str, options: dict[str, Any], rng: np.random.Generator) -> Candidate:
+        if method == "cavi":
+            with warnings.catch_warnings(action="ignore", category=library.ConvergenceWarning):
+                return Candidate.of(library.cavi(self.model, rng=rng), self.panel, self.prob)
+        options = options | {"chains": self.chains, "progressbar": self.progressbar}
+        if method != "rejection":
+            options |= {"tune": self.tune, "init": self.init}
+        width = checks.whole("chains", self.chains) * self.panel.layout.size
+        draws = self.draws
+        if draws is None:
+            draws = round_up(max(1000, min(1.25 * self.goal / self.chains, MOST_VALUES / width)))
+        # Judging holds several copies of the draws, so that is the size to refuse before sampling.
+        checks.require_memory(5 * width * checks.whole("draws", draws), f"{draws:,} draws a chain")
+        spent = 0.0
+        while True:
+            started = time.perf_counter()
+            seed = int(rng.integers(2**63))
+            tree = getattr(library, method)(self.model, draws=draws, rng=seed, **options)
+            ready = time.perf_counter()
+            candidate = Candidate.of(tree, self.panel, self.prob)
+            attrs = tree["posterior"].attrs
+            seconds = min(ready - started, attrs["sampling_time"]) + time.perf_counter() - ready
+            spent += seconds
+            wanted = min(1.3 * self.goal / candidate.fit.ess, 30)
+            growth = min(wanted, (BUDGET_SECONDS - spent) / seconds)
+            # A run that the budget cannot bring near the goal would only waste it.
+            hopeless = growth < wanted / 2.5
+            if self.draws is not None or candidate.fit.ess >= self.goal or hopeless or growth < 1.2:
+                return candidate
+            thinning = math.ceil(growth * draws * width / MOST_VALUES)
+            if thinning > 1 and "thin" not in attrs:
+                return candidate
+            draws = round_up(growth * draws / thinning)
+            if thinning > 1:
+                options["thin"] = attrs["thin"] * thinning

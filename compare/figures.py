@@ -1,0 +1,103 @@
+"""The look that all plots share. No global matplotlib state is touched."""
+
+import functools
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import figure
+from matplotlib.lines import Line2D
+
+from truedraw.models.checks import Array
+
+WIDTH = 9.5  # inches
+BLUE, ORANGE, GREY, BLACK = "#0072b2", "#d55e00", "#9aa0a6", "#1a1a1a"
+
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#80868b",
+    "axes.formatter.limits": (-3, 5),
+    "xtick.color": "#5f6368",
+    "ytick.color": "#5f6368",
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "text.parse_math": False,  # a label with dollar signs stays text
+    "text.usetex": False,
+}
+
+
+class Figure(figure.Figure):
+    """A figure that shows itself in a notebook without pyplot."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with warnings.catch_warnings():  # a label in a script that the font lacks is no error
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue()
+
+
+def styled[**P, R](plot: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(plot)
+    def wrapper(*args: P.args, **options: P.kwargs) -> R:
+        with mpl.rc_context(_STYLE), np.errstate(all="ignore"):
+            return plot(*args, **options)
+
+    return wrapper
+
+
+def grid(
+    rows: int, columns: int, height: float, *, legend: bool = False, **sharing: Any
+) -> tuple[Figure, Array]:
+    """Panels `height` inches tall. Fixed margins take half the time of a layout engine."""
+    top, bottom, gap = 0.65 if legend else 0.32, 0.5, 0.62
+    if sharing.get("sharex") in (True, "col"):
+        gap = 0.3
+    total = top + bottom + rows * height + (rows - 1) * gap
+    width = min(WIDTH, 1.2 + 5.2 * columns) if height > 2 and columns == 1 else WIDTH
+    between = 0.07 if sharing.get("sharey") else 0.11 * columns**0.75
+    margins = {"left": 0.9 / width, "right": 1 - 0.15 / width, "wspace": between}
+    margins |= {"top": 1 - top / total, "bottom": bottom / total, "hspace": gap / height}
+    fig = Figure((width, total))
+    axes = fig.subplots(rows, columns, squeeze=False, gridspec_kw=margins, **sharing)
+    for ax in axes.flat:
+        ax.locator_params(nbins=4)
+    return fig, axes
+
+
+def wrapped_grid(
+    count: int, height: float, *, most: int = 3, **options: Any
+) -> tuple[Figure, Array]:
+    """`count` panels in reading order."""
+    columns = 2 if count == 4 and most == 3 else min(count, most)
+    fig, axes = grid(-(-count // columns), columns, height, **options)
+    for ax in axes.flat[count:]:
+        ax.remove()
+    return fig, axes.ravel()[:count]
+
+
+def title(ax: Any, text: str, colour: str = BLACK) -> None:
+    # A set height spares matplotlib from measuring every tick to place the title.
+    ax.set_title(text if len(text) < 40 else text[:39] + "…", y=1.0, color=colour)
+
+
+def legend(fig: Figure, colours: Mapping[str, str], dashed: str = "exact") -> None:
+    handles = [
+        Line2D([], [], color=colour, linestyle="--" if name == dashed else "-", linewidth=2)
+        for name, colour in colours.items()
+    ]
+    # Matplotlib hides a label that starts with an underscore.
+    fig.legend(handles, [f" {x}" for x in colours], loc="upper center", ncols=min(len(colours), 8))
+
+
+def thinned(values: Array, most: int) -> Array:
+    """At most `most` evenly spaced entries of the last axis."""
+    return values[..., :: -(-values.shape[-1] // most)]
