@@ -3,7 +3,7 @@
 Functions that are all jitted with numba run with no Python in the loop. Plain ones work too.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,8 +46,8 @@ class Target:
 
     `start(rng)` gives a dispersed first state, and `scale` rough step sizes. Where the state is
     not the variables themselves, `to_draws(states, out)` writes those for rows of states and
-    `to_state(variables)` goes back, reading none of the `derived` ones. If `data` has several rows, the state is that many independent
-    parts of equal size, each with its row.
+    `to_state(variables)` goes back, reading none of the `derived` ones. If `data` has several
+    rows, the state is that many independent parts of equal size, each with its row.
     """
 
     log_density: Callable[[Array, Array], float]
@@ -75,3 +75,16 @@ class MeanField:
     factors: Callable[[Parameters], Mapping[str, Distribution]]
     start: Start | None = None
     settled: Callable[[Parameters], bool] = lambda _: True
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """A posterior for rejection: one coordinate's density, and the variables given that.
+
+    `log_density(t)` takes an array, and `complete(rng, t)` returns an array for each entry of the
+    layout, drawing from their conditional whatever t leaves open.
+    """
+
+    log_density: Callable[[Array], Array]
+    layout: Layout
+    complete: Callable[[np.random.Generator, Array], Sequence[Array]]

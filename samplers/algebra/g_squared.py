@@ -12,7 +12,8 @@ from truedraw.models.checks import Array
 from truedraw.models.g_squared import LOG_SHAPE_MEAN, LOG_SHAPE_SD
 
 from ..compiled import accepts, kernel
-from ..interfaces import Conditionals, Target
+from ..interfaces import Conditionals, Marginal, Target
+from .log_gamma import log_gamma_density, stirling_error
 from .log_scale import on_log_scale
 
 NOT_OFFERED = {
@@ -70,7 +71,8 @@ def metropolis(model: G2) -> tuple[Target, Target]:
 def _collapsed(a: float, data: Array) -> float:
     """The log density of log(a) with theta integrated out."""
     shape = data[3] + data[0] * a
-    return _shape_terms(a, data) + math.lgamma(shape) - shape * math.log(data[4] ** 2 + data[1])
+    log_rate = math.log(data[4] ** 2 + data[1])
+    return float(_shape_terms(a, data) + math.lgamma(shape) - shape * log_rate)
 
 
 @kernel
@@ -100,3 +102,33 @@ def gibbs(model: G2) -> Conditionals:
         tune=1000 + int(20 * math.sqrt(model.y.size)),  # steps shrink as n grows; the way does not
         proposed="a",
     )
+
+
+def rejection(model: G2) -> Marginal:
+    """log(theta²) measured from its peak; or log(a) with theta integrated out, then theta | a."""
+    n, squares, logs, a0, theta0, known = _data(model)
+    rate = theta0**2 + squares
+    if model.a is not None:
+        shape = a0 + n * known
+        return Marginal(
+            lambda t: log_gamma_density(t, shape),
+            model.layout,
+            lambda _, t: [math.sqrt(shape / rate) * np.exp(t / 2)],
+        )
+    spread = math.log(rate / n) - 2 * logs / n  # log of arithmetic over geometric mean of y²
+    if spread < 1e-9:
+        raise NotApplicableError("y is so nearly constant that rounding would decide a's density")
+
+    def log_density(log_a: Array) -> Array:
+        """`_collapsed`, with the huge terms of its log-gammas cancelled by Stirling's formula."""
+        total = n * (a := np.exp(log_a))
+        prior = -(((log_a - LOG_SHAPE_MEAN) / LOG_SHAPE_SD) ** 2) / 2
+        leading = total * (np.log1p(a0 / total) - spread) + (a0 - 0.5) * np.log1p(total / a0)
+        rest = stirling_error(a0 + total) + n * (log_a / 2 - stirling_error(a))
+        return np.asarray(np.where(np.abs(log_a) < 300, prior + leading + rest, -np.inf))
+
+    def complete(rng: np.random.Generator, log_a: Array) -> tuple[Array, Array]:
+        a = np.exp(log_a)
+        return np.sqrt(rng.standard_gamma(a0 + n * a) / rate), a
+
+    return Marginal(log_density, model.layout, complete)

@@ -9,7 +9,7 @@ from truedraw.models import LogOdds
 from truedraw.models.checks import Array
 
 from ..compiled import kernel
-from ..interfaces import Target
+from ..interfaces import Marginal, Target
 
 
 @kernel
@@ -44,3 +44,19 @@ def metropolis(model: LogOdds) -> tuple[Target, Target]:
         model.derived,
     )
     return target, target
+
+
+def rejection(model: LogOdds) -> Marginal:
+    """The log-odds measured from their peak, so that a huge count multiplies only small terms."""
+    up, down = model.successes + 1, model.trials - model.successes + 1  # with the Jacobian
+    p, q = up / (up + down), down / (up + down)
+
+    def complete(_: np.random.Generator, t: Array) -> tuple[Array, Array]:
+        gamma = math.log(up / down) + t
+        return special.expit(gamma), gamma
+
+    return Marginal(
+        lambda t: -up * np.log1p(q * np.expm1(-t)) - down * np.log1p(p * np.expm1(t)),
+        model.layout,
+        complete,
+    )

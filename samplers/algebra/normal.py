@@ -13,7 +13,8 @@ from truedraw.models import Normal, NotApplicableError
 from truedraw.models.checks import Array
 
 from ..compiled import kernel
-from ..interfaces import Conditionals, MeanField, Parameters, Target
+from ..interfaces import Conditionals, Marginal, MeanField, Parameters, Target
+from .log_gamma import log_gamma_density
 
 GAMMA_RATE = 5.0  # of the gamma-normal proposal
 
@@ -133,7 +134,7 @@ def _log_gamma_normal(to: Array, origin: Array) -> float:
 def _gamma_normal(
     rng: np.random.Generator, state: Array, proposed: Array, _: Array
 ) -> tuple[float, int]:
-    """sigma2' ~ Gamma(5 sigma2, rate 5), then mu' ~ N(mu, variance sigma2'). Neither is symmetric."""
+    """sigma2' ~ Gamma(5 sigma2, rate 5), then mu' ~ N(mu, variance sigma2'); both asymmetric."""
     proposed[1] = rng.standard_gamma(GAMMA_RATE * state[1]) / GAMMA_RATE
     proposed[0] = state[0] + math.sqrt(proposed[1]) * rng.standard_normal()
     if proposed[1] == 0:
@@ -185,3 +186,18 @@ def cavi(model: Normal) -> MeanField:
         return {"shape": 1.0, "scale": _rough_variance(_data(model)) * rng.lognormal(0, 2)}
 
     return MeanField(update, elbo, factors, start)
+
+
+def rejection(model: Normal) -> Marginal:
+    """The log precision with mu integrated out, measured from its peak; then mu | sigma2."""
+    n, mean, squares, k0, mu0, a0, b0 = _data(model)
+    offset = k0 * (mu0 - mean) / (n + k0)
+    # The joint's exponent at the best mu. Integrating over mu gives back one factor of sigma.
+    least = b0 + (squares + n * offset**2 + k0 * (offset + (mean - mu0)) ** 2) / 2
+    shape = a0 + (n + k0 - 1) / 2
+
+    def complete(rng: np.random.Generator, t: Array) -> tuple[Array, Array]:
+        sigma2 = least / shape * np.exp(-t)
+        return mean + (offset + np.sqrt(sigma2 / (n + k0)) * rng.standard_normal(len(t))), sigma2
+
+    return Marginal(lambda t: log_gamma_density(t, shape), model.layout, complete)
