@@ -1,0 +1,52 @@
+"""Observations from a text file."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .source import PathLike, listing, read_lines
+from .table import Positions, Table
+
+
+def read_data(path: PathLike, column: str | None = None) -> NDArray[np.float64]:
+    """Read observations: one a line, wrapped over lines, or a column of a table.
+
+    `column` is a name in the header, a 1-based number, or "all" for every number in reading
+    order. It is needed only when several columns could be meant. A missing or infinite value
+    raises ValueError with its line.
+    """
+    table = Table(read_lines(Path(path)))
+    table.refuse_summary_row()
+    positions = _choose(table, None if column is None else str(column))
+    values = table.numbers(positions)
+    table.refuse(
+        positions, ~np.isfinite(values), "is missing or not finite; correct it or delete the row"
+    )
+    return values.ravel()
+
+
+def _choose(table: Table, column: str | None) -> Positions:
+    everything = column is not None and column.casefold() == "all" and column not in table.names
+    if column is not None and not everything:
+        return table.grid([table.find(column, "--column")])
+
+    full, last = table.lengths[:-1], table.lengths[-1]
+    wrapped = (full == table.width).all() and (last < table.width or not full.size)
+    if not table.has_header and not any(table.is_text) and (wrapped or everything):
+        # A separator may end every line, but an empty cell elsewhere is a missing value.
+        ends = table.offsets[1:] - 1
+        stray = ends[~table.filled[ends]] if not table.filled[ends[:-1]].any() else ends[:0]
+        return np.delete(np.arange(len(table.cells)), stray)
+
+    numeric = [j for j in table.columns() if not table.is_text[j]]
+    candidates = [j for j in numeric if not table.is_row_index(j)] or numeric
+    if len(candidates) != 1 and not (everything and candidates):
+        names = listing([table.names[j] for j in candidates])
+        raise ValueError(
+            f"{table.path} has {len(candidates)} columns of numbers"
+            + (f" ({names})" if table.has_header else " and no header")
+            + "; choose one with --column NAME or --column NUMBER, or take every number "
+            "with --column all"
+        )
+    return table.grid(candidates)

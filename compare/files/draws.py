@@ -1,0 +1,182 @@
+"""Draws from files or a DataFrame, gathered into one DataTree."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .arrays import read_netcdf, read_numpy
+from .coda import natural_order, pair_files, read_coda
+from .frames import frame_runs
+from .source import PathLike, first_bytes, listing, reading
+from .text import read_text
+from .variables import Run
+
+# A folder is read for the first of these kinds that it holds, which passes over a run's logs.
+_KINDS = ((".nc",), (".npz", ".npy"), (".csv", ".tsv"), (".out", ".ind"), (".txt", ".dat"))
+
+
+def read_draws(*paths: PathLike | Iterable[PathLike]) -> xr.DataTree:
+    """Read draws from netCDF, NumPy, CmdStan, CODA or table files, or from a folder of them.
+
+    Several files are taken as further chains. Variables are in `posterior`, shaped
+    (chain, draw, ...); warm-up that a file declares is in `warmup_posterior`, and sampler
+    statistics are in `sample_stats`. `attrs["notes"]` says, a line each, what was left out or
+    assumed. Chains of unequal length are cut to the shortest, with a warning.
+    """
+    notes: list[str] = []
+    given = [
+        Path(p) for arg in paths for p in ([arg] if isinstance(arg, str | os.PathLike) else arg)
+    ]
+    files = [
+        file for path in given for file in (_in_folder(path, notes) if path.is_dir() else [path])
+    ]
+    if not files:
+        raise ValueError("no file of draws was given")
+    if len({file.resolve() for file in files}) < len(files):
+        raise ValueError(f"a file is given twice among {listing(files)}; give each chain once")
+    if pairs := pair_files(files):
+        return _gather([read_coda(chain, index, notes) for chain, index in pairs.items()], notes)
+
+    runs = []
+    for file in files:
+        found = _read_file(file, notes)
+        chains = sum(run.groups["posterior"].sizes.get("chain", 0) for run in found)
+        if chains > 1 and len(files) > 1 and file not in given:  # likely different samplers' fits
+            raise ValueError(
+                f"{file} holds {chains} chains, so its folder is not a file a chain; "
+                "name the files to read"
+            )
+        runs += found
+    return _gather(runs, notes)
+
+
+def frame_to_draws(frame: pd.DataFrame) -> xr.DataTree:
+    """Draws from a DataFrame, read as `read_draws` reads a table. Its index may place the rows."""
+    notes: list[str] = []
+    frame = frame.set_axis([str(name).strip() for name in frame.columns], axis=1)
+    levels = [name or "" for name in frame.index.names]
+    if levels == ["", ""]:
+        levels = ["chain", "draw"]  # as pd.concat(chains, keys=...) leaves them
+    index = frame.index.to_frame(index=False).set_axis(list(map(str, levels)), axis=1)
+    index = index.loc[:, [not name or name not in frame.columns for name in index.columns]]
+    if levels == [""] and frame.index.is_unique:
+        index = index.iloc[:, :0]
+    frame = pd.concat([index, frame.reset_index(drop=True)], axis=1).rename_axis("row")
+    for j, dtype in enumerate(frame.dtypes):
+        if not isinstance(dtype, np.dtype) or dtype.kind == "O":
+            frame.isetitem(j, _plain(frame.iloc[:, j]))
+    return _gather(frame_runs("the DataFrame", frame, notes), notes)
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    """A nullable or object column as NumPy numbers, unless it is mostly text."""
+    if column.dtype.kind == "f":
+        return column.astype(column.dtype.numpy_dtype)
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    bad = numbers.isna() & column.notna()
+    if 2 * bad.sum() > column.count():
+        return column.astype(str)
+    if bad.any():
+        raise ValueError(
+            f"the DataFrame, row {bad.idxmax()}, column {column.name}: {column[bad.idxmax()]!r} "
+            "is not a number; correct it or drop the row"
+        )
+    return (
+        column.astype(object)
+        .where(column.notna(), np.nan)
+        .astype(numbers.dtype if numbers.dtype.kind == "b" else float)
+    )
+
+
+def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
+    with reading(folder):
+        files = natural_order(p for p in folder.iterdir() if p.is_file() and p.name[0] != ".")
+    for suffixes in _KINDS:
+        if found := [file for file in files if file.suffix.casefold() in suffixes]:
+            notes.append(f"Read from {folder}: {listing([file.name for file in found])}.")
+            return found
+    raise ValueError(f"the folder {folder} holds no file of draws; name the files to read")
+
+
+def _read_file(path: Path, notes: list[str]) -> list[Run]:
+    start = first_bytes(path)
+    if start.startswith((b"\x89HDF", b"CDF\x01", b"CDF\x02")):
+        return read_netcdf(path, notes)
+    if start.startswith((b"\x93NUMPY", b"PK\x03\x04")):
+        return read_numpy(path, notes)
+    if start.startswith((b"\x80", b"\x1f\x8b")):
+        raise ValueError(
+            f"{path} is a pickle, an R object or compressed, and these are never opened; "
+            "save the draws as CSV, .npz or netCDF"
+        )
+    return read_text(path, notes)
+
+
+def _gather(runs: list[Run], notes: list[str]) -> xr.DataTree:
+    for run in runs:
+        posterior = run.groups["posterior"]
+        if not posterior.data_vars or not posterior.sizes["draw"] * posterior.sizes["chain"]:
+            raise ValueError(f"{run.source} holds no draws of a parameter")
+        if difference := _difference(runs[0].groups["posterior"], posterior):
+            raise ValueError(
+                f"{runs[0].source} and {run.source} differ in {difference}; "
+                "give only chains of the same model"
+            )
+    lengths = [run.groups["posterior"].sizes["draw"] for run in runs]
+    if min(lengths) < max(lengths):
+        notes.append(
+            f"Chains have {min(lengths)} to {max(lengths)} draws "
+            f"({runs[np.argmin(lengths)].source} is the shortest); "
+            f"kept the first {min(lengths)} of each."
+        )
+        warnings.warn(notes[-1], UserWarning, stacklevel=3)
+
+    groups = {}
+    for name, first in runs[0].groups.items():
+        parts = [run.groups[name] for run in runs if name in run.groups]
+        if "draw" not in first.dims:
+            groups[name] = first
+        elif len(parts) == len(runs) and not any(_difference(first, part) for part in parts):
+            groups[name] = _join(parts)
+        else:
+            notes.append(f"Left out {name}, which differs from file to file.")
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs["notes"] = "\n".join(dict.fromkeys(notes))
+    return tree
+
+
+def _difference(first: xr.Dataset, other: xr.Dataset) -> str:
+    """What keeps two sets of chains from being joined, if anything does."""
+    if names := set(first.data_vars) ^ set(other.data_vars):
+        return f"their variables ({listing(sorted(map(str, names)))})"
+    for name in first.data_vars:
+        dims = first.variables[name].dims
+        if dims != other.variables[name].dims or any(
+            set(first.get_index(dim)) != set(other.get_index(dim)) for dim in dims[2:]
+        ):
+            return f"the elements of {name}"
+    return ""
+
+
+def _join(parts: list[xr.Dataset]) -> xr.Dataset:
+    draws = min(part.sizes["draw"] for part in parts)
+    parts = [
+        part.drop_vars(["chain", "draw"], errors="ignore").isel(draw=slice(draws)) for part in parts
+    ]
+    joined = parts[0]
+    if len(parts) > 1:
+        joined = xr.concat(
+            [part.reindex(joined.indexes, copy=False) for part in parts],
+            "chain",
+            data_vars="minimal",
+            coords="minimal",
+            compat="override",
+            join="exact",
+            combine_attrs="drop_conflicts",
+        )
+    return joined.assign_coords(chain=np.arange(joined.sizes["chain"]), draw=np.arange(draws))
