@@ -72,6 +72,8 @@ def _find_label(table: Table, columns: list[int]) -> int | None:
         if names[j] == "id" or (table.is_text[j] and names[j] not in hints and len(found) > 1):
             found.remove(j)
             columns.remove(j)
+    if any(names[j] in hints - {"id", "y"} for j in found):
+        found = [j for j in found if names[j] in hints]  # the others are remarks
     if len(found) > 1:
         raise ValueError(
             f"{table.path}: the labels could be in any of "
@@ -99,7 +101,7 @@ def _counts(table: Table, cells: list[int]) -> pd.DataFrame:
 
 def _labels(table: Table, column: int) -> NDArray[Any]:
     """Labels in one spelling, so that 7, 7.0 and "7" are equal from file to file."""
-    text = pd.Series(table.text(column), dtype=str)
+    text = pd.Series(table.text(column), dtype=str).str.normalize("NFC")
     missing = text.isin(["", "NA", "NaN", "nan", "#N/A"]).to_numpy()
     table.refuse(table.grid([column]), missing, "is a missing label; fill it in or delete the row")
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
@@ -107,5 +109,9 @@ def _labels(table: Table, column: int) -> NDArray[Any]:
     if whole.all():
         return np.asarray(numbers, dtype=np.int64)
     text = text.mask(text.str.lower().isin(["true", "false"]), text.str.capitalize())
+    # Single letters may well be labels in both cases.
+    respelt = (text != text.groupby(text.str.casefold()).transform("first")) & (text.str.len() > 1)
+    problem = "differs from an earlier label only in letter case; spell them alike"
+    table.refuse(table.grid([column]), respelt.to_numpy(), problem)
     text = text.mask(numbers % 1 > 0, numbers.astype(str))
     return np.asarray(text.mask(whole, numbers[whole].astype(np.int64).astype(str)), dtype=str)

@@ -154,9 +154,10 @@ def _difference(first: xr.Dataset, other: xr.Dataset) -> str:
     """What keeps two sets of chains from being joined, if anything does."""
     if names := set(first.data_vars) ^ set(other.data_vars):
         return f"their variables ({listing(sorted(map(str, names)))})"
+    ours, theirs = first.variables, other.variables
     for name in first.data_vars:
-        dims = first.variables[name].dims
-        if dims != other.variables[name].dims or any(
+        dims = ours[name].dims
+        if dims != theirs[name].dims or any(
             set(first.get_index(dim)) != set(other.get_index(dim)) for dim in dims[2:]
         ):
             return f"the elements of {name}"
@@ -170,13 +171,12 @@ def _join(parts: list[xr.Dataset]) -> xr.Dataset:
     ]
     joined = parts[0]
     if len(parts) > 1:
-        joined = xr.concat(
-            [part.reindex(joined.indexes, copy=False) for part in parts],
-            "chain",
-            data_vars="minimal",
-            coords="minimal",
-            compat="override",
-            join="exact",
-            combine_attrs="drop_conflicts",
-        )
+        # A variable at a time, as xr.concat takes time quadratic in their number.
+        aligned = [part.reindex(joined.indexes, copy=False).variables for part in parts]
+        variables = {
+            name: (first.dims, np.concatenate([part[name].data for part in aligned]))
+            for name, first in joined.data_vars.variables.items()
+            if first.dims[:1] == ("chain",)
+        }
+        joined = xr.Dataset(variables, joined.drop_dims(["chain", "draw"]).coords)
     return joined.assign_coords(chain=np.arange(joined.sizes["chain"]), draw=np.arange(draws))

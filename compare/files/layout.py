@@ -81,7 +81,8 @@ def find_layout(lines: Lines, *, whole: bool = False) -> Layout:
         if len(names) == width == len(rows[-1]) and all(n[:1].isalpha() for n in names):
             header = names
     if header is not None:
-        if len(_trimmed(header)) == used - 1 and _are_row_names(columns[0]) and header[0]:
+        one_short = len(header) < width and len(_trimmed(header)) == used - 1
+        if one_short and header[0] and _are_row_names(columns[0]):
             header = ["", *header]  # write.table leaves out the name of the row names
         elif len(header) < used:
             raise ValueError(
@@ -149,7 +150,7 @@ def _header(lines: Lines, above: list[list[str]], used: int, width: int) -> list
     full = [
         i
         for i, row in enumerate(above)
-        if used - 1 <= len(_trimmed(row)) <= width
+        if max(used - 1, 1) <= len(_trimmed(row)) <= width
         and (len(row) < used or all(row[1:used]))
         and (used != 2 or len(_trimmed(row)) > 1 or (len(row) == 1 and i == len(above) - 1))
     ]

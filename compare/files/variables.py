@@ -55,7 +55,8 @@ def set_statistics_apart(variables: xr.Dataset, notes: list[str]) -> dict[str, x
         plain = re.sub(r"[-. ]", "_", name.casefold()).strip("_")
         if name.endswith("__") or plain in _STATISTICS:
             plain = _ARVIZ_NAMES.get(plain, plain)
-            statistics[name] = name if plain in statistics.values() else plain
+            taken = plain in variables or plain in statistics.values()
+            statistics[name] = name if taken else plain
     if not statistics:
         return {"posterior": variables}
     if unmarked := [name for name in statistics if not name.endswith("__")]:

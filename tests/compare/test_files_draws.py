@@ -46,6 +46,7 @@ LAYOUTS = {
     "pandas": WIDE.to_csv(index=False),
     "pandas with index": WIDE.to_csv(),
     "resaved index": WIDE.reset_index(names="Unnamed: 0").to_csv(),
+    "row names last": WIDE.assign(**{"": range(12)}).to_csv(index=False),
     "write.csv2": WIDE.to_csv(sep=";", decimal=","),
     "write.table": WIDE.to_csv(sep=" ", index_label=False, quoting=2),
     "write.table, decimal comma": WIDE.to_csv(sep=" ", index_label=False, decimal=","),
