@@ -17,6 +17,7 @@ from .estimates import FEWEST_DRAWS, Estimate, Moments, Reading, accumulate, req
 from .survey import survey
 
 HEAVY = 0.5  # above this Pareto k the weights have no finite variance
+_MOST_FITTED = 10**6  # the tail fitted is at most as long as for this many draws, to bound memory
 
 
 class _Weights:
@@ -24,7 +25,8 @@ class _Weights:
 
     def __init__(self, draws: int) -> None:
         self.count, self.log_sums = 0, np.full(2, -np.inf)
-        self.room, self.largest, self.floor = math.ceil(15 * draws**0.5), np.empty(0), -np.inf
+        self.room = math.ceil(15 * min(draws, _MOST_FITTED) ** 0.5)  # five times the tail
+        self.largest, self.floor = np.empty(0), -np.inf
 
     def add(self, log_w: Array, w: Array, log_unit: float) -> None:
         self.count += int(np.count_nonzero(log_w > -np.inf))
@@ -48,7 +50,7 @@ class _Weights:
         weights = np.exp(self.largest - self.largest.max())[None]
         try:
             with np.errstate(all="ignore"):
-                r_eff = weights.size / self.count
+                r_eff = weights.size / min(self.count, _MOST_FITTED)
                 return float(array_stats.pareto_khat(weights, r_eff=r_eff, tail="right"))
         except ValueError:  # the largest weights are all equal, so there is no tail
             return -math.inf
@@ -116,9 +118,8 @@ def importance(
         return np.array([w, w * values, w * values**2]), log_unit + np.arange(3) * np.log(scale)
 
     def read(moments: Moments) -> Reading:
-        (w, wf, wff), (unit_w, unit_wf, unit_wff) = moments.mean, moments.log_unit
-        if not ratio:
-            w, unit_w = 1.0, 0.0
+        (_, wf, wff), (_, unit_wf, unit_wff) = moments.mean, moments.log_unit
+        w, unit_w = (moments.mean[0], moments.log_unit[0]) if ratio else (1.0, 0.0)
         value, log_unit = wf / w, unit_wf - unit_w
         plain = wff / w * np.exp(unit_wff - unit_w - 2 * log_unit) - value**2
         slopes = np.array([-value * ratio, 1, 0]) / w

@@ -37,8 +37,8 @@ def integrate(
 
     >>> result = integrate(lambda x: np.exp(-x) / (1 + x**2), (0, 1),
     ...                    controls=(lambda x: 1 - x, 0.5), rng=1)
-    >>> round(result.estimate, 2), result.gain > 50
-    (0.52, True)
+    >>> abs(result.estimate - 0.524797) < 5 * result.standard_error, result.gain > 50
+    (True, True)
     """
     distribution, volume = _measure(over)
     pairs = _pairs(controls)

@@ -101,13 +101,14 @@ def find_box(
 
 
 @kernel
-def _ratios(uniforms: Array, shift: float, v_min: float, v_max: float) -> Array:
-    """Turn two rows of uniforms into u, in place, and x."""
-    u, v = uniforms[0], uniforms[1]
-    for i in range(len(u)):
-        u[i] = 1 - u[i]  # never 0
-        v[i] = shift + (v_min + (v_max - v_min) * v[i]) / u[i]
-    return uniforms
+def _ratios(words: Array, shift: float, v_min: float, v_max: float) -> tuple[Array, Array]:
+    """u and x. Half a word each places (u, v) on one of 2^64 points, ample for one 53-bit ratio."""
+    u, x = np.empty(len(words)), np.empty(len(words))
+    for i in range(len(words)):
+        u[i] = (np.uint32(words[i]) + 0.5) / 2**32
+        share = (np.uint32(words[i] >> np.uint64(32)) + 0.5) / 2**32
+        x[i] = shift + (v_min + (v_max - v_min) * share) / u[i]
+    return u, x
 
 
 @kernel
@@ -151,7 +152,7 @@ def ratio_of_uniforms(
     found = find_box(target, box=box, shift=shift, support=support, near=near)
 
     def batch(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
-        u, x = _ratios(rng.random((2, size)), *found.limits)
+        u, x = _ratios(rng.integers(2**64, size=size, dtype=np.uint64), *found.limits)
         accepted, first = _judge(x, u, found.root(x), *found.limits)
         if first >= 0:
             found.require_inside(x, f"the search missed this peak, so {HINT}")

@@ -37,7 +37,8 @@ class Survey:
 
     @property
     def mode(self) -> float:
-        return float(self.x[self.y.argmax()])
+        ties = self.x[self.y == self.top]
+        return float(ties[np.abs(ties).argmin()])
 
     @cached_property
     def cells(self) -> tuple[Array, Array]:
@@ -45,8 +46,10 @@ class Survey:
 
         A row is the cell's two ends with the Gauss–Legendre nodes between them.
         """
-        areas = np.diff(self.x) * np.exp(np.maximum(self.y[:-1], self.y[1:]) - self.top)
-        kept = np.flatnonzero(areas > areas.sum() * NEGLIGIBLE)
+        heights = np.exp(np.maximum(self.y[:-1], self.y[1:]) - self.top)
+        areas = np.diff(self.x) * heights
+        first, last = np.flatnonzero(areas >= areas.sum() * NEGLIGIBLE)[[0, -1]]
+        kept = first + np.flatnonzero(heights[first : last + 1])
         inner = _across(self.x[kept], self.x[kept + 1], (_NODES + 1) / 2)
         return (
             np.column_stack([self.x[kept], inner, self.x[kept + 1]]),
@@ -57,7 +60,8 @@ class Survey:
     def masses(self) -> Array:
         """Each cell's integral, in units of exp(top)."""
         x, y = self.cells
-        return np.asarray((x[:, -1] - x[:, 0]) * (np.exp(y[:, 1:-1] - self.top) @ _WEIGHTS) / 2)
+        means = np.einsum("cn,n->c", np.exp(y[:, 1:-1] - self.top), _WEIGHTS / 2)
+        return np.asarray((x[:, -1] - x[:, 0]) * means)
 
     @property
     def log_total(self) -> float:
@@ -230,7 +234,7 @@ def _doubt(x: Array, y: Array, top: float) -> tuple[Array, Array]:
 
 def _subdivisions(density: Density, x: Array, y: Array) -> list[Array]:
     top = y.max()
-    total = np.diff(x) @ np.exp(np.minimum(y[:-1], y[1:]) - top)
+    total = np.sum(np.diff(x) * np.exp(np.minimum(y[:-1], y[1:]) - top))
     found: list[Array] = []
     x, y = x[None], y[None]
     while sum(map(len, found)) < 200_000:
