@@ -16,3 +16,6 @@ from .ranking import rank_models as rank_models
 from .report import Report as Report
 from .verdicts import Finding as Finding
 from .verdicts import Judgement as Judgement
+from .sampler_plots import plot_convergence as plot_convergence
+from .sampler_plots import plot_envelope as plot_envelope
+from .sampler_plots import plot_region as plot_region

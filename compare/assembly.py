@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Layout, Model
-from truedraw.models.pymc_layout import layout_of
+from truedraw.models.pymc_graphs import layout_of
 
 from . import entries, references
 from .draws import as_tree

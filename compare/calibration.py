@@ -25,7 +25,7 @@ from .evidence import examine
 from .output import PathLike
 from .report import SCHEMA_VERSION
 from .standard_errors import estimate
-from .verdicts import OVERWHELMING, Finding, Judgement, Verdict, round_up, sensitivity
+from .verdicts import OVERWHELMING, Finding, Judgement, Verdict, needed_ess, round_up, sensitivity
 
 type Sampler = Callable[[Any, np.random.Generator], DrawSource]
 
@@ -253,7 +253,7 @@ def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) ->
     tests = examine(stick, runs, settings.alpha, jointly=False)
     # A rank among L draws carries at least L / (L + 2) of an exact quantile's signal.
     signal = float(np.mean(kept / (kept + 2)))
-    detectable = {kind: size / signal for kind, size in sensitivity(tests, stick).items()}
+    detectable = {kind: size / signal for kind, size in sensitivity(tests, stick, runs).items()}
     evidence = tests.drop(columns="rows")
     biased = lost > MOST_LOST
     if (tests["p"] < settings.alpha * (OVERWHELMING if lost else 1)).any():
@@ -266,7 +266,8 @@ def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) ->
     if size <= settings.tolerance and not biased:
         reason = f"The ranks are uniform. Ruled out: an average shift of {size:.2g} sd."
         return Judgement("agrees", reason, (), (), detectable, None, evidence)
-    more = round_up(runs * max(1.1 * (size / settings.tolerance) ** 2 - 1, 0.1))
+    needed = needed_ess(layout.size, settings.alpha, settings.tolerance) / signal**2
+    more = round_up(max(needed - runs, runs / 4))
     reason = f"No difference so far, but these runs could show only a shift of {size:.2g} sd."
     if biased:
         reason = f"No verdict, because {lost:.0%} of the runs failed and the rest may be biased."

@@ -149,7 +149,7 @@ def _from_symptom(p: _Picture) -> Iterator[Clue]:
     else:
         slow = not p.independent
         yield "rejections-dropped", 7.0 * (slow and small and p.log_ratio > -0.03)
-        yield "always-accepts", 9.0 * (not p.mixed) + 3.0 * (p.log_ratio > 0.15)
+        yield "always-accepts", 9.0 * (not p.mixed) + 5.0 * (p.log_ratio > 0.15)
         yield "envelope", (7.0 if p.leading != "location" else 4.2) * (p.independent and small)
         yield "prior-term", 5.0 * (not spread_only)
         yield "shape", 4.5 * (p.positive and small and not spread_only)
@@ -194,7 +194,7 @@ def _from_repairs(
         if suspect.mended_by(centre + (x - centre) * math.sqrt(factor)):
             yield "factor-two", 12.0, f"The draws of {name} match once their variance is {word}."
         elif abs(abs(p.log_ratio) - math.log(2) / 2) < 0.08 or (
-            p.positive and abs(math.log(np.median(x) / centre * factor)) < 0.15
+            p.positive and abs(np.log(np.median(x) / centre * factor)) < 0.15
         ):
             yield "factor-two", 7.8
     sd = reference["scale"].iloc[row]

@@ -7,7 +7,7 @@ import numpy as np
 
 from truedraw.models import Model, checks
 from truedraw.models.checks import Seed
-from truedraw.models.pymc_layout import is_pymc_model
+from truedraw.models.pymc_graphs import is_pymc_model
 
 from . import references
 from .assembly import Candidate, Panel, assemble, paths_in

@@ -12,7 +12,7 @@ import numpy as np
 from truedraw import samplers as library
 from truedraw.models import Model, NotApplicableError, checks
 from truedraw.models.checks import Seed
-from truedraw.models.pymc_layout import is_pymc_model
+from truedraw.models.pymc_graphs import is_pymc_model
 from truedraw.samplers.registry import METHODS
 
 from . import catalogue, references
@@ -68,7 +68,7 @@ def side_by_side(
         raise ValueError(f"{panel.title} has no closed form; use the reference 'pymc'")
 
     goal = needed_ess(panel.layout.size, alpha / 8, tolerance)
-    goal *= 2 if panel.layout.size <= 20 else 1.2
+    goal *= 3 if panel.layout.size <= 20 else 1.2
     goal *= 1 if panel.trusted else 2  # PyMC's own error then takes half the room
     skipped: list[str] = []
     if fits is None:
@@ -162,7 +162,8 @@ class _Plan:
             seconds = min(ready - started, attrs["sampling_time"]) + time.perf_counter() - ready
             spent += seconds
             wanted = min(1.3 * self.goal / candidate.fit.ess, 30)
-            growth = min(wanted, (BUDGET_SECONDS - spent) / seconds)
+            warm_up = attrs["tuning_steps"] / draws  # which does not grow with the run
+            growth = min(wanted, (BUDGET_SECONDS - spent) / seconds * (1 + warm_up) - warm_up)
             # A run that the budget cannot bring near the goal would only waste it.
             hopeless = growth < wanted / 2.5
             if self.draws is not None or candidate.fit.ess >= self.goal or hopeless or growth < 1.2:

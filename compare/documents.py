@@ -125,7 +125,11 @@ class Document(ABC):
 
         def say(text: str, first: str = "", rest: str = "", style: str = "") -> None:
             wrapped = textwrap.fill(
-                printable(text), width, initial_indent=first, subsequent_indent=rest
+                printable(text),
+                width,
+                initial_indent=first,
+                subsequent_indent=rest,
+                break_on_hyphens=False,
             )
             console.print(Text(wrapped, style))
 

@@ -1,7 +1,7 @@
 """The tests: each compares the mean of a score under the draws and under the reference."""
 
+import functools
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -31,6 +31,7 @@ _FAMILIES = "location", "spread", *["shape"] * 4, "tail", "tail"
 SCREENED = 48  # products of a kind that get a standard error; all count towards the correction
 GROUP = 1024  # pairs are formed within runs of this many parameters
 POWER = 0.9
+CAUTION = 1.3  # on the variance of scores that lean on the tails, where chains linger
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,9 @@ def examine(stick: Yardstick, ess: float, alpha: float, *, jointly: bool = True)
     fixed = stick.probabilities.max(axis=1) == 1
     inverse_ess = np.where(fixed, 1 / stick.bins[0].size, inverse_ess)
     # A rare score may look quick only because its long excursions have not happened yet.
-    least = np.outer(inverse_ess, [1, 0.5, 0.5, 0.5, 0.5, 0.5, 1, 1])
-    least[:, FIRST_TAIL:] = 1.5 * np.maximum(inverse_ess, own.inverse_ess[:, SPREAD])[:, None]
+    least = CAUTION * np.maximum(own.inverse_ess, inverse_ess[:, None] / 2)
+    least[:, LOCATION] = inverse_ess
+    least[:, FIRST_TAIL:] = 1.5 * np.maximum(inverse_ess, least[:, SPREAD])[:, None]
     difference, error, df = _compare(own, other, least, 1.0)
 
     tests = []
@@ -96,64 +98,70 @@ def _compare(
 
 def _joint_tests(stick: Yardstick, rows: Array, inverse_ess: Array) -> Iterator[Tests]:
     """Products of location scores z and spread scores s, and their averages over all rows."""
-    sides = [bins[rows] for bins in (stick.bins, stick.sample) if bins is not None]
-    z, s = ([scores.look_up(b, stick.tables[rows], k) for b in sides] for k in (LOCATION, SPREAD))
+    sides = [
+        np.stack([scores.look_up(bins[rows], stick.tables[rows], k) for k in (LOCATION, SPREAD)])
+        for bins in (stick.bins, stick.sample)
+        if bins is not None
+    ]
     size, slowness = len(rows), inverse_ess[rows]
-
-    def run(series: list[Iterator[Array]], least: Array, variance: float = 1.0) -> list[Array]:
-        found = [Estimate.joined([estimate(each[None]) for each in side]) for side in series]
-        return list(_compare(found[0], found[1] if len(found) > 1 else None, least, variance))
-
-    def products(family: str, symptom: str, picked: Array, count: int, *series: object) -> Tests:
-        least = 0.4 * slowness[picked].min(axis=1)
-        return Tests(family, symptom, rows[picked], *run(list(series), least), count)  # type: ignore
-
-    rho = _gram(z[1], z[1]) if len(sides) > 1 else np.zeros((size, size))
     pairs = np.argwhere(np.triu(np.ones((size, size), bool), 1))
-    noise = np.sqrt(np.minimum.outer(slowness, slowness))
+    rho = _gram(sides[1], LOCATION, LOCATION) if sides[1:] else np.zeros((size, size))
 
-    def screen(candidates: Array, left: list[Array], right: list[Array], scale: Array) -> Array:
+    def screened(candidates: Array, left: int, right: int) -> Array:
+        """The pairs whose mean product is furthest from the reference's."""
         if len(candidates) <= SCREENED:
             return candidates
-        grams = [_gram(a, b) for a, b in zip(left, right, strict=True)]
-        if left is z and right is z:
-            grams[0] -= rho * np.add.outer(*[np.diag(grams[0]) - 1] * 2) / 2
-        strength = np.abs(grams[0] - sum(grams[1:])) / scale
-        return candidates[np.argpartition(-strength[tuple(candidates.T)], SCREENED)[:SCREENED]]
+        own, *other = (_gram(side, left, right) for side in sides)
+        noise = np.sqrt(np.minimum.outer(slowness, slowness))
+        if right == LOCATION:
+            own -= rho * (np.add.outer(np.diag(own), np.diag(own)) - 2) / 2
+            noise *= 1.01 - rho**2
+        strength = (np.abs(own - sum(other)) / noise)[tuple(candidates.T)]
+        return candidates[np.argpartition(-strength, SCREENED)[:SCREENED]]
 
-    def correlations(x: Array) -> Iterator[Array]:
-        # The correlation's influence function: far less noisy than z z' when rho is near 1.
-        return (x[i] * x[j] - np.float32(rho[i, j] / 2) * (x[i] ** 2 + x[j] ** 2) for i, j in top)
+    def product(side: Array, kinds: tuple[int, ...], picked: Array) -> Array:
+        factors = [side[kind][index] for kind, index in zip(kinds, picked.T, strict=True)]
+        series: Array = functools.reduce(np.multiply, factors)
+        if sides[1:] and kinds == (LOCATION, LOCATION):
+            # The correlation's influence function, far less noisy than z z' when rho is near 1.
+            half = (rho[tuple(picked.T)] / 2).astype(np.float32)[:, None, None]
+            series -= half * (factors[0] ** 2 + factors[1] ** 2)
+        return series
 
-    top = screen(pairs, z, z, noise * (1.01 - rho**2))
-    yield products("correlation", "correlation", top, len(pairs), *map(correlations, z))
-
-    def plain(factors: list[list[Array]], picked: Array) -> list[Iterator[Array]]:
-        def one_side(side: int) -> Iterator[Array]:
-            for index in picked:
-                yield math.prod(x[side][i] for x, i in zip(factors, index, strict=True))  # type: ignore
-
-        return [one_side(side) for side in range(len(sides))]
-
-    for left, candidates in (z, np.vstack([pairs, pairs[:, ::-1]])), (s, pairs):
-        picked = screen(candidates, left, s, noise)
-        yield products(
-            "dependence", "dependence", picked, len(candidates), *plain([left, s], picked)
+    plans = [
+        ("correlation", (LOCATION, LOCATION), pairs),
+        ("dependence", (LOCATION, SPREAD), np.vstack([pairs, pairs[:, ::-1]])),
+        ("dependence", (SPREAD, SPREAD), pairs),
+    ]
+    if 3 <= size <= 7:
+        triples = np.array(list(itertools.combinations(range(size), 3)))
+        plans.append(("dependence", (LOCATION,) * 3, triples))
+    for family, kinds, candidates in plans:
+        picked = screened(candidates, *kinds[:2])
+        parts = np.array_split(
+            picked, min(len(picked), 1 + len(picked) * sides[-1][0, 0].size // 500_000)
         )
-    if 3 <= size <= 8:
-        picked = np.array(list(itertools.combinations(range(size), 3)))
-        yield products("dependence", "dependence", picked, len(picked), *plain([z, z, z], picked))
+        own, *other = (
+            Estimate.joined([estimate(product(side, kinds, part)) for part in parts])
+            for side in sides
+        )
+        least = np.maximum(own.inverse_ess, 0.4 * slowness[picked].min(axis=1))
+        least *= CAUTION if family == "dependence" else 1
+        found = _compare(own, next(iter(other), None), least, 1.0)
+        yield Tests(family, family, rows[picked], *found, len(candidates))
     if size >= 4:  # many small errors in one direction
-        for symptom, score in ("location", z), ("spread", s):
-            averages = [iter([side.mean(axis=0)]) for side in score]
-            found = run(averages, 0.4 * slowness.mean(keepdims=True), 1 / size)
-            yield Tests("overall", symptom, np.empty((1, 0), int), *found, 1)  # type: ignore
+        own, *other = (estimate(side.mean(axis=1)) for side in sides)
+        least = CAUTION * np.maximum(own.inverse_ess, 0.4 * slowness.mean())
+        found = _compare(own, next(iter(other), None), least, 1 / size)
+        for k in LOCATION, SPREAD:
+            difference, error, df = (each[[k]] for each in found)
+            yield Tests("overall", SYMPTOMS[k], np.empty((1, 0), int), difference, error, df, 1)
 
 
-def _gram(left: Array, right: Array) -> Array:
-    flat = left.reshape(len(left), -1)
-    other = flat if right is left else right.reshape(len(right), -1)
-    return np.asarray(flat @ other.T / flat.shape[1], dtype=float)
+def _gram(side: Array, left: int, right: int) -> Array:
+    """The mean product of one kind of score and another, for every pair of rows."""
+    flat = side.reshape(*side.shape[:2], -1)
+    return np.asarray(flat[left] @ flat[right].T / flat.shape[2], dtype=float)
 
 
 def _tabulate(tests: list[Tests], stick: Yardstick, alpha: float) -> pd.DataFrame:

@@ -69,7 +69,7 @@ def grid(
     fig = Figure((width, total))
     axes = fig.subplots(rows, columns, squeeze=False, gridspec_kw=margins, **sharing)
     for ax in axes.flat:
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=5 if columns < 4 else 4)
     return fig, axes
 
 

@@ -5,18 +5,22 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from truedraw.models import Layout, checks
 from truedraw.models.base import PymcModel
+from truedraw.models.checks import Array
+from truedraw.models.pymc_graphs import flatten
 
 from .diagnostics import least_ess, summarise
 from .draws import match
 
 BUDGET_SECONDS = 60.0
 CHAINS = 4
+SMALL_MODEL = 30  # parameters
 MOST_VALUES = 4e7
 
 type Run = Callable[[int, float, int], xr.DataTree]
@@ -35,18 +39,19 @@ def run_pymc(model: PymcModel, layout: Layout, ess: float, rng: np.random.Genera
     draws, accept = min(most, max(1000, int(ess / CHAINS * 1.25))), 0.85
     checks.require_memory(4 * CHAINS * (draws + 1000) * layout.size, "PyMC's draws")
     with _quiet():
-        run = _stepping(model) if model.discrete_value_vars else _nuts(model)
+        run = _stepping(model) if model.discrete_value_vars else _nuts(model, layout)
         deadline = time.perf_counter() + BUDGET_SECONDS / 2
         for _ in range(3):
             started = time.perf_counter()
             fit = run(draws, accept, int(rng.integers(2**31)))
             seconds = time.perf_counter() - started
-            kept = [name for name in fit["posterior"].data_vars if name in layout.shapes]
             for group in {"posterior", "warmup_posterior"} & set(fit.children):
-                fit[group] = fit[group].to_dataset()[kept]
+                fit[group] = layout.dataset({x: fit[group][x].to_numpy() for x in layout.shapes})
             fit["posterior"].attrs.update(sampling_time=seconds, sampler="pymc")
             found = least_ess(summarise(match(fit["posterior"].to_dataset(), layout)[0], 0.9))
             growth = min(1.3 * ess / found, most / draws) if found < 0.8 * ess else 1.0
+            if _diverging(fit).mean() > 0.2:  # past the help of shorter steps or more draws
+                break
             retry = divergence_problem(fit) is not None and accept < 0.99
             cost = seconds * growth * (3 if retry else 1)
             if not (retry or growth > 1.1) or time.perf_counter() + cost > deadline:
@@ -57,23 +62,62 @@ def run_pymc(model: PymcModel, layout: Layout, ess: float, rng: np.random.Genera
 
 def divergence_problem(fit: xr.DataTree) -> str | None:
     """A stray divergence moves no summary; more than one in a thousand may hide a region."""
-    if "sample_stats" in fit.children and "diverging" in fit["sample_stats"]:
-        diverging = fit["sample_stats"]["diverging"].to_numpy()
-        if diverging.mean() > 1e-3:
-            return f"{int(diverging.sum()):,} of {diverging.size:,} transitions diverged"
+    if (diverging := _diverging(fit)).mean() > 1e-3:
+        return f"{int(diverging.sum()):,} of {diverging.size:,} transitions diverged"
     return None
 
 
-def _nuts(model: PymcModel) -> Run:
+def _diverging(fit: xr.DataTree) -> Array:
+    known = "sample_stats" in fit.children and "diverging" in fit["sample_stats"]
+    return fit["sample_stats"]["diverging"].to_numpy() if known else np.zeros(1)
+
+
+def _through_python(model: PymcModel, layout: Layout) -> Any:
+    """The model for nutpie, called through Python.
+
+    nutpie's own wrapper takes seconds to compile in every process, which is more than a small
+    model's calls could save.
+    """
+    import pymc as pm
+    import pytensor
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    flat = flatten(model, layout)
+    log_density = pm.pytensorf.rewrite_pregrad(flat.log_density)
+    gradient = pytensor.grad(log_density, flat.state, disconnected_inputs="ignore")
+    evaluate, expand = (
+        pm.compile([flat.state], outputs, trust_input=True)
+        for outputs in ([log_density, gradient], flat.variables)
+    )
+    evaluate(flat.centre), expand(flat.centre)  # so that compiling is not timed as sampling
+
+    def density(state: Array) -> tuple[float, Array]:
+        value, slope = evaluate(state)
+        return float(value), slope
+
+    return from_pyfunc(
+        flat.centre.size,
+        lambda: density,
+        lambda *_: lambda state: layout.split(expand(state)),
+        [np.dtype(float)] * len(layout.shapes),
+        list(layout.shapes.values()),
+        list(layout.shapes),
+        make_initial_point_fn=lambda seed: flat.dispersed(np.random.default_rng(seed)),
+    )
+
+
+def _nuts(model: PymcModel, layout: Layout) -> Run:
     import nutpie
 
-    compiled = nutpie.compile_pymc_model(model)
+    small = layout.size <= SMALL_MODEL
+    compiled = _through_python(model, layout) if small else nutpie.compile_pymc_model(model)
 
     def run(draws: int, accept: float, seed: int) -> xr.DataTree:
         job = nutpie.sample(
             compiled,
             draws=draws,
             chains=CHAINS,
+            cores=1 if small else None,  # a PyTensor function serves one thread at a time
             seed=seed,
             target_accept=accept,
             progress_bar=False,

@@ -99,9 +99,8 @@ def _units(label: str, rows: pd.DataFrame) -> tuple[str, float, float, int]:
         return label, 0.0, 1.0, 3
     if abs(low) > 100 * width:
         step = 10.0 ** math.ceil(math.log10(width) + 0.5)
-        offset = math.floor(low / step) * step
-        digits = math.ceil(math.log10(abs(low) / step)) + 1
-        label = f"{label} {'-' if offset > 0 else '+'} {abs(offset):.{digits}g}"
+        offset = round(low / step) * step
+        label = f"{label} {'-' if offset > 0 else '+'} {abs(offset):,.15g}"
     size = max(abs(low - offset), abs(high - offset))
     exponent = math.floor(math.log10(size))
     if -1 <= exponent <= 3:

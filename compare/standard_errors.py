@@ -62,9 +62,13 @@ def long_run(means: Array) -> tuple[Array, Array]:
     power = (spectrum.real**2 + spectrum.imag**2).sum(axis=-2)
     covariance = fft.irfft(power)[..., : length - length % 2].astype(float) / count
     pairs = np.minimum.accumulate(covariance[..., ::2] + covariance[..., 1::2], axis=-1)
-    total = 2 * np.maximum(pairs, 0).sum(axis=-1) - covariance[..., 0]
+    beyond = 2 * np.maximum(pairs, 0)[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    total = beyond[..., 0] - covariance[..., 0]
     total = np.maximum(total, covariance[..., 0])  # antithetic luck is not counted on
-    window = np.clip(4 * (pairs > 0).sum(axis=-1) - 1, 3, length)
+    # Each lag summed costs degrees of freedom, but as in Satterthwaite's rule, only as far as the
+    # total rests on it. The factor makes the two counts agree for an autoregression.
+    weight = np.square(beyond[..., 1:] / np.maximum(total, 1e-300)[..., None]).sum(axis=-1)
+    window = np.clip(np.minimum(4 * (pairs > 0).sum(axis=-1) - 1, 3 + 24 * weight), 3, length)
     df = np.maximum(count / window - 1, 1)
     variance = total / count * (1 + 1 / df)  # the grand mean took a degree of freedom
 

@@ -85,7 +85,10 @@ def judge(fit: Fit, references: Sequence[Reference], alpha: float, tolerance: fl
         ],
         ignore_index=True,
     )
-    detectable = min(map(sensitivity, tables, sticks), key=lambda sizes: sizes["location"])
+    detectable = min(
+        (sensitivity(table, stick, fit.ess) for table, stick in zip(tables, sticks, strict=True)),
+        key=lambda sizes: sizes["location"],
+    )
     problems = fit.problems(FEWEST_EFFECTIVE)
     if stuck := _stuck(fit, sticks[-1]):
         problems.insert(0, stuck)
@@ -142,8 +145,8 @@ def round_up(count: float) -> int:
     return int(math.ceil(count / unit) * unit)
 
 
-def sensitivity(table: pd.DataFrame, stick: Yardstick) -> dict[str, float]:
-    """The worst detectable size of each kind over the parameters."""
+def sensitivity(table: pd.DataFrame, stick: Yardstick, ess: float) -> dict[str, float]:
+    """The worst detectable size of each kind over the parameters, whose least ESS is `ess`."""
     parameters = len(stick.strays)
     own = np.array([len(rows) == 1 and rows[0] < parameters for rows in table["rows"]])
     symptom, detectable = table["symptom"].to_numpy(), table["detectable"].to_numpy()
@@ -151,7 +154,13 @@ def sensitivity(table: pd.DataFrame, stick: Yardstick) -> dict[str, float]:
     sizes = {}
     for name, slope in ("location", loss), ("spread", loss * _SPREAD_SLOPE), ("correlation", 1.0):
         if (chosen := (symptom == name) & (own | (name == "correlation"))).any():
-            sizes[name] = float(detectable[chosen].max() / slope)
+            # Among many errors the largest are large by chance, and would not be in another run.
+            # The least ESS still speaks for a single slow parameter.
+            size = np.quantile(detectable[chosen], 0.95, method="higher")
+            if name == "location":
+                multiple = np.median(detectable[chosen] / table["error"].to_numpy()[chosen])
+                size = max(size, min(detectable[chosen].max(), multiple / math.sqrt(ess)))
+            sizes[name] = float(size / slope)
     return sizes
 
 
@@ -159,8 +168,8 @@ def sizes_in_words(sizes: dict[str, float]) -> str:
     if sizes["location"] > 2:
         return "errors of several sds"
     parts = [f"a shift of {sizes['location']:.2g} sd"]
-    if "spread" in sizes:
-        parts.append(f"a spread off by {100 * sizes['spread']:.2g}%".replace("e+02", "00"))
+    if sizes.get("spread", 1) < 0.99:
+        parts.append(f"a spread off by {100 * sizes['spread']:.2g}%")
     if sizes.get("correlation", 2) < 1:
         parts.append(f"a correlation off by {sizes['correlation']:.2g}")
     return " or ".join([", ".join(parts[:-1]), parts[-1]] if len(parts) > 1 else parts)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from truedraw import compare, models, samplers
-from truedraw.compare.sampler_plots import plot_envelope, plot_region
+
 
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "out")
 out.mkdir(parents=True, exist_ok=True)
@@ -43,5 +43,5 @@ try:
 except ValueError as error:
     print(f"With M = 1.05, {error}.")
 
-plot_envelope(normal, stats.logistic(0, best.parameter)).savefig(out / "envelope.png")
-plot_region(log_normal).savefig(out / "ratio_of_uniforms.png")
+compare.plot_envelope(normal, stats.logistic(0, best.parameter)).savefig(out / "envelope.png")
+compare.plot_region(log_normal).savefig(out / "ratio_of_uniforms.png")

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from scipy import integrate, stats
 
-from truedraw import samplers
-from truedraw.compare.sampler_plots import plot_convergence
+from truedraw import compare, samplers
+
 
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "out")
 out.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ print(f"The integral of exp(-x) / (1 + x²) over (0, 1) is {exact:.6f}.")
 for name, result in results.items():
     print(f"  {name:18}{result}")
 print("A fitted coefficient undoes any rescaling of a control, so the two lines then tie.")
-plot_convergence(results, exact).savefig(out / "control_variates.png")
+compare.plot_convergence(results, exact).savefig(out / "control_variates.png")
 
 
 def beyond(x):
@@ -46,4 +46,4 @@ for rate in 1, 4.5:
 print(f"\nP(Z > 4.5) is {normal.sf(4.5):.6e}.")
 for name, result in results.items():
     print(f"  {name:18}{result}".replace("\n", "\n" + 20 * " "))
-plot_convergence(results, normal.sf(4.5)).savefig(out / "importance_sampling.png")
+compare.plot_convergence(results, normal.sf(4.5)).savefig(out / "importance_sampling.png")

@@ -129,7 +129,7 @@ class Model(ABC):
         groups = self._pointwise(
             "posterior_predictive", self._values(fit), lambda v: self._sample_data(v, rng)
         )
-        return fit.assign(groups)
+        return fit.assign(tree(**groups).children)
 
     def with_log_likelihood(self, fit: xr.DataTree) -> xr.DataTree:
         """A copy of a fit with the pointwise log likelihood that `az.loo` needs."""
@@ -140,7 +140,7 @@ class Model(ABC):
             log_evidence = None
         if log_evidence is not None:
             groups["log_likelihood"].attrs["log_evidence"] = log_evidence
-        return fit.assign(groups)
+        return fit.assign(tree(**groups).children)
 
     def _values(self, fit: xr.DataTree) -> Values:
         if not isinstance(fit, xr.DataTree) or "posterior" not in fit.children:

@@ -36,7 +36,8 @@ def _count_table(counts: Any) -> Array:
 class DirichletMultinomial(Model):
     """Each row of `counts` is Multinomial(pi[label]), and each pi[label] ~ Dirichlet.
 
-    `pi` has the dimensions (label, cell), or (cell,) without labels. `concentration` is one
+    `pi` has the dimensions (group, cell), with the labels as the groups, or (cell,) without them.
+    `concentration` is one
     number or one a cell. `cells` names the cells; a DataFrame's columns do so by default.
 
     >>> model = DirichletMultinomial([[9, 1], [8, 2], [1, 9]], labels=["a", "a", "b"])
@@ -114,8 +115,8 @@ class DirichletMultinomial(Model):
         coords: dict[str, Any] = {} if self.cells is None else {"cell": list(self.cells)}
         if self.labels is None:
             return Layout({"pi": self.totals.shape}, {"pi": ("cell",)}, coords)
-        coords["label"] = self.classes
-        return Layout({"pi": self.totals.shape}, {"pi": ("label", "cell")}, coords)
+        coords["group"] = self.classes
+        return Layout({"pi": self.totals.shape}, {"pi": ("group", "cell")}, coords)
 
     @property
     def prior(self) -> str:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import cache
 from importlib.metadata import version
 from typing import Any, Protocol
@@ -111,9 +111,10 @@ def _fill_all(
         return
     with ThreadPoolExecutor(cores) as pool:
         try:
-            for future in as_completed(
-                [pool.submit(fill, *job) for job in zip(members, out, strict=True)]
-            ):
-                future.result()
+            running = {pool.submit(fill, *job) for job in zip(members, out, strict=True)}
+            while running:  # a wait with no time limit cannot be interrupted on every platform
+                done, running = wait(running, BLOCK_SECONDS, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
         finally:
             stop.set()  # after an error or Ctrl-C, the other chains stop too

@@ -17,6 +17,7 @@ type Function = Callable[..., Any]
 RNG = numba.typeof(np.random.default_rng(0))
 VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 
 class _FirstCompile(event.Listener):
@@ -27,7 +28,9 @@ class _FirstCompile(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self.said and event.data["dispatcher"].py_func.__module__.startswith("truedraw."):
             self.said = True
-            logging.getLogger("truedraw").info("Compiling the samplers, which are then kept on disk")
+            logging.getLogger("truedraw").info(
+                "Compiling the samplers, which are then kept on disk"
+            )
 
     def on_end(self, event: Any) -> None:
         pass
@@ -38,7 +41,14 @@ event.register("numba:compile", _FirstCompile())
 
 def kernel[F: Function](function: F) -> F:
     """Compile on first use and keep on disk. Division by zero gives inf or NaN, as in NumPy."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def step[F: Function](function: F) -> F:
+    """A kernel for an inner loop. It may not allocate, and so skips numba's reference counting,
+    which costs as much as the rest of a Gibbs sweep.
+    """
+    return cast(F, numba.njit(_nrt=False, **_OPTIONS)(function))
 
 
 def adapter(function: Function, *wrapped: Function) -> Function:
@@ -70,7 +80,7 @@ def bind(loop: Function, signature: Any, *functions: Function) -> Function:
 
 @cache
 def _compile(loop: Function, signature: Any) -> Function:
-    return cast(Function, numba.njit(signature, cache=True, nogil=True, error_model="numpy")(loop))
+    return cast(Function, numba.njit(signature, _nrt=False, **_OPTIONS)(loop))
 
 
 @kernel

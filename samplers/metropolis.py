@@ -10,7 +10,7 @@ from numba import types
 
 from truedraw.models import Model, checks
 from truedraw.models.checks import Array, Seed
-from truedraw.models.pymc_layout import is_pymc_model
+from truedraw.models.pymc_graphs import is_pymc_model
 
 from . import proposals, registry, starts, user_functions
 from .chains import run_chains
@@ -25,7 +25,7 @@ _BLOCK_VALUES = 1 << 17  # states wait in the processor's cache until they becom
 _DENSITY = types.FunctionType(types.float64(VECTOR, VECTOR))
 _PROPOSE = types.FunctionType(types.Tuple((types.float64, types.intp))(RNG, VECTOR, VECTOR, VECTOR))
 _SIGNATURE = types.intp(
-    _DENSITY, _PROPOSE, RNG, VECTOR, VECTOR, VECTOR, MATRIX, types.float64, types.intp, MATRIX
+    _DENSITY, _PROPOSE, RNG, *[VECTOR] * 4, MATRIX, types.float64, types.intp, MATRIX
 )
 
 
@@ -34,6 +34,7 @@ def _loop(
     propose: Function,
     rng: np.random.Generator,
     state: Array,
+    proposed: Array,
     data: Array,
     settings: Array,
     tallies: Array,
@@ -42,7 +43,8 @@ def _loop(
     out: Array,
 ) -> int:
     """Fill `out` with states, and return the number of proposals whose density was NaN."""
-    proposed = state.copy()
+    for i in range(len(state)):
+        proposed[i] = state[i]
     point = proposed[: out.shape[1]]
     current = log_density(point, data)
     undefined = 0
@@ -92,7 +94,8 @@ class _Walker:
     def walk(self, count: int) -> Array:
         states = rest = np.empty((count, self.size))
         while self.windows and len(rest):
-            part, rest = np.split(rest, [self.windows[0] - self.done])
+            left = self.windows[0] - self.done
+            part, rest = rest[:left], rest[left:]
             self._run(part, self.proposal.gain)
             self.seen.append(part)
             self.done += len(part)
@@ -103,9 +106,9 @@ class _Walker:
         return states
 
     def _run(self, out: Array, gain: float) -> None:
-        settings = self.proposal.settings
+        settings, scratch = self.proposal.settings, np.empty_like(self.state)
         self.undefined += self.loop(
-            self.rng, self.state, self.data, settings, self.tallies, gain, self.thin, out
+            self.rng, self.state, scratch, self.data, settings, self.tallies, gain, self.thin, out
         )
 
     def _learn(self) -> None:

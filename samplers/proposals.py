@@ -12,7 +12,7 @@ import numpy as np
 
 from truedraw.models.checks import Array
 
-from .compiled import Function, kernel
+from .compiled import Function, step
 
 T_DEGREES = 8.0  # of the independence proposal: tails heavy enough to cover a skewed posterior
 AXIS_STEP = 3.7  # half-width that a standard Normal accepts about 42% of the time
@@ -41,7 +41,7 @@ class Proposal:
         self.gain /= 4
 
 
-@kernel
+@step
 def _random_walk(
     rng: np.random.Generator, state: Array, proposed: Array, settings: Array
 ) -> tuple[float, int]:
@@ -55,7 +55,7 @@ def random_walk(sd: Array, *, tuned: bool) -> Proposal:
     return Proposal(_random_walk, np.append(1.0, sd), gain=2.0 * tuned)
 
 
-@kernel
+@step
 def _axis_or_jump(
     rng: np.random.Generator, state: Array, proposed: Array, settings: Array
 ) -> tuple[float, int]:
@@ -79,11 +79,11 @@ def _axis_or_jump(
         log_hastings = (T_DEGREES + d) / 2 * math.log(after / before)
     else:
         move = min(d - 1, int((pick - jump_chance) / (1 - jump_chance) * d))
-        step = settings[move] * (2 * rng.random() - 1)
+        size = settings[move] * (2 * rng.random() - 1)
         for i in range(d):
-            proposed[offset + i] = state[offset + i] + step * settings[axes + move * d + i]
+            proposed[offset + i] = state[offset + i] + size * settings[axes + move * d + i]
             proposed[w + i] = state[w + i]
-        proposed[w + move] += step
+        proposed[w + move] += size
         log_hastings = 0.0
     for i in range(d):
         proposed[i] = settings[centre + i] + proposed[offset + i]
@@ -108,6 +108,7 @@ class Adaptive(Proposal):
             settings, [d + 1, d + 2, 2 * d + 2]
         )
         self.axes = axes.reshape(d, d)  # upper triangular: offset = w @ axes
+        self.whitening = np.diag(1 / scale)  # its inverse
 
     def windows(self, tune: int) -> list[int]:
         ends = [tune, int(0.85 * tune)]  # the last window tunes only step sizes
@@ -117,12 +118,7 @@ class Adaptive(Proposal):
 
     def annotate(self, x: Array) -> Array:
         offset = x - self.centre
-        return np.concatenate([x, offset, self._whiten(offset)])
-
-    def _whiten(self, offsets: Array) -> Array:
-        from scipy.linalg import solve_triangular
-
-        return np.asarray(solve_triangular(self.axes, offsets.T, trans="T", check_finite=False).T)
+        return np.concatenate([x, offset, offset @ self.whitening])
 
     def learn(self, states: Array, tallies: Array, windows_left: int) -> None:
         d = self.centre.size
@@ -134,10 +130,11 @@ class Adaptive(Proposal):
             return
         states = states[len(states) // 5 :]  # the window's start may still be travelling
         centre = states[0] + (states - states[0]).mean(axis=0)
-        w = self._whiten(states - centre)
+        w = (states - centre) @ self.whitening
         # An axis that hardly moved is at least as wide as its tuned step suggests.
-        sd = np.maximum(w.std(axis=0), 0.3 * self.steps[:d] / AXIS_STEP)
-        correlation = (w / sd).T @ (w / sd) / len(w)
+        covariance = w.T @ w / len(w)
+        sd = np.maximum(np.sqrt(covariance.diagonal()), 0.3 * self.steps[:d] / AXIS_STEP)
+        correlation = covariance / sd / sd[:, None]
         np.fill_diagonal(correlation, 0)
         # Shrink towards the present axes by the share of the correlations that is noise.
         effective = 1 + 0.5 * tallies[:d, 1].mean() + 0.4 * accepted
@@ -147,4 +144,5 @@ class Adaptive(Proposal):
         axes = (np.linalg.cholesky(correlation).T * sd) @ self.axes
         if np.isfinite(axes).all() and (np.diag(axes) > 1e-300).all():
             self.centre[:], self.axes[:], self.steps[:] = centre, axes, AXIS_STEP
+            self.whitening = np.linalg.inv(axes)
         self.gain = 2.0 if windows_left > 1 else 0.5

@@ -15,9 +15,9 @@ from pytensor.graph.traversal import graph_inputs
 
 from truedraw.models.base import PymcModel
 from truedraw.models.checks import Array
-from truedraw.models.pymc_layout import layout_of
+from truedraw.models.pymc_graphs import flatten, layout_of
 
-from .compiled import Function, kernel
+from .compiled import Function
 from .interfaces import Target
 
 _compiled: weakref.WeakKeyDictionary[Any, tuple[Any, Target]] = weakref.WeakKeyDictionary()
@@ -59,29 +59,8 @@ def jitted(vector: Any, output: Any) -> Function:
 
 def _build(model: PymcModel) -> Target:
     layout = layout_of(model)
-    point = model.initial_point(random_seed=0)
-    state = pt.dvector("state")
-    pieces, start = {}, 0
-    for value in model.value_vars:
-        shape = point[value.name].shape
-        piece = state[start : start + int(np.prod(shape))].reshape(shape) if shape else state[start]
-        # A discrete variable owns the unit interval around each whole number.
-        rounded = value.dtype in pm.vartypes.discrete_types
-        piece = (pt.floor(piece + 0.5) if rounded else piece).astype(value.dtype)
-        pieces[value] = value.type.filter_variable(piece)
-        start += int(np.prod(shape))
-
-    outputs = model.replace_rvs_by_values([model[name] for name in layout.shapes])
-    joined = pt.concatenate([output.ravel().astype("float64") for output in outputs])
-    logp = jitted(state, graph_replace(model.logp(), pieces, strict=False))
-    back = jitted(state, graph_replace(joined, pieces, strict=False))
-
-    def flatten(values: dict[str, Array]) -> Array:
-        return np.concatenate([np.ravel(values[name]) for name in names], dtype=float)
-
-    names = [value.name for value in model.value_vars]
-    centre = flatten(point)
-    continuous = flatten({name: np.full(v.shape, v.dtype.kind == "f") for name, v in point.items()})
+    flat = flatten(model, layout)
+    logp, back = (jitted(flat.state, graph) for graph in (flat.log_density, flat.variables))
     free = [variable.name for variable in model.free_RVs]
     model_ref = weakref.ref(model)  # a strong one would keep its own cache entry alive
 
@@ -89,31 +68,23 @@ def _build(model: PymcModel) -> Target:
         values = layout.split(variables)
         given = {name: values[name] for name in free}
         make = make_initial_point_fn(model=model_ref(), overrides=given, return_transformed=True)
-        return flatten(make(0))
-
-    def dispersed(rng: np.random.Generator) -> Array:
-        # Some starts jitter less, in case the density is zero a short way off.
-        reach = 1.0 if rng.random() < 0.9 else 1e-6
-        return np.asarray(centre + reach * continuous * rng.uniform(-1, 1, centre.size))
+        return flat.values.join(make(0))
 
     @numba.njit(nogil=True)
     def to_draws(states: Array, out: Array) -> None:
         for row in range(len(states)):
-            if row and _same(states[row], states[row - 1]):
-                out[row] = out[row - 1]
-            else:
-                out[row] = back(states[row])[0]
+            moved = row == 0
+            for i in range(states.shape[1]):
+                moved |= states[row, i] != states[row - 1, i]
+            variables = back(states[row])[0] if moved else out[row - 1]
+            for i in range(len(variables)):  # assigning the row takes seconds longer to compile
+                out[row, i] = variables[i]
 
-    log_density = numba.njit(lambda state, _: float(logp(state)[0].item()))
-    derived = frozenset(layout.shapes) - set(free)
     return Target(
-        log_density, layout, dispersed, to_draws=to_draws, to_state=to_state, derived=derived
+        numba.njit(lambda state, _: float(logp(state)[0].item())),
+        layout,
+        flat.dispersed,
+        to_draws=to_draws,
+        to_state=to_state,
+        derived=frozenset(layout.shapes) - set(free),
     )
-
-
-@kernel
-def _same(a: Array, b: Array) -> bool:
-    for i in range(len(a)):  # noqa: SIM110  (numba compiles no generator)
-        if a[i] != b[i]:
-            return False
-    return True

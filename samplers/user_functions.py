@@ -134,7 +134,9 @@ def proposal(propose: Function, scalar: bool) -> Function:
         return float(log_hastings), 0
 
     def for_vector(rng: Any, state: Array, proposed: Array, _: Array) -> tuple[float, int]:
-        proposed[:], log_hastings = propose(rng, state.copy())
+        new, log_hastings = propose(rng, state.copy())
+        for i in range(len(proposed)):  # assigning the slice takes seconds longer to compile
+            proposed[i] = new[i]
         return float(log_hastings), 0
 
     return adapter(for_scalar if scalar else for_vector, propose)

@@ -1,5 +1,6 @@
 """The `truedraw` command. Each command imports what it needs only once it runs."""
 
+import gc
 import logging
 import os
 import sys
@@ -52,4 +53,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # The libraries make a million long-lived objects, and scanning them is a fifth of a short run.
+    gc.set_threshold(5_000_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

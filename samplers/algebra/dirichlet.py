@@ -11,7 +11,7 @@ from scipy import special
 from truedraw.models import DirichletMultinomial
 from truedraw.models.checks import Array
 
-from ..compiled import kernel
+from ..compiled import step
 from ..interfaces import Conditionals, Target
 from .log_odds import log_shares
 
@@ -19,7 +19,7 @@ NOT_OFFERED = {"cavi": "its one factor would be the closed form itself"}
 
 
 def _weights(model: DirichletMultinomial) -> Array:
-    return np.atleast_2d(model.totals + model.concentration)
+    return np.array(model.totals + model.concentration, ndmin=2)
 
 
 def _dispersed(weights: Array, rng: np.random.Generator) -> Array:
@@ -31,7 +31,7 @@ def _on_simplex(pi: Array) -> bool:
     return bool((pi >= 0).all() and np.allclose(pi.sum(axis=-1), 1, rtol=0, atol=1e-9))
 
 
-@kernel
+@step
 def _split(rng: np.random.Generator, a: float, b: float) -> tuple[float, float]:
     """A Beta(a, b) draw and its complement, each accurate however small."""
     if min(a, b) >= 1:
@@ -43,7 +43,7 @@ def _split(rng: np.random.Generator, a: float, b: float) -> tuple[float, float]:
     return math.exp(log_first), math.exp(log_second)
 
 
-@kernel
+@step
 def _sweep(rng: np.random.Generator, pi: Array, data: Array) -> None:
     # `data` is the number of cells, every cell's weight, and each label's fullest cell. Pairing
     # with that cell gives an empty one something to share; a random partner spreads mass faster.
@@ -58,7 +58,11 @@ def _sweep(rng: np.random.Generator, pi: Array, data: Array) -> None:
         first, second = _split(rng, data[1 + i], data[1 + j])
         pi[i], pi[j] = total * first, total * second
     for start in range(0, len(pi), cells):  # rounding errors must not pile up
-        pi[start : start + cells] /= pi[start : start + cells].sum()
+        total = 0.0
+        for i in range(start, start + cells):
+            total += pi[i]
+        for i in range(start, start + cells):
+            pi[i] /= total
 
 
 def gibbs(model: DirichletMultinomial) -> Conditionals:
@@ -74,7 +78,7 @@ def gibbs(model: DirichletMultinomial) -> Conditionals:
     )
 
 
-@kernel
+@step
 def _log_density(sticks: Array, weights: Array) -> float:
     """Over each cell's log-odds against all later cells. The Jacobian is the product of all pi."""
     total, log_left = 0.0, 0.0

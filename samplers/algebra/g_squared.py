@@ -11,7 +11,7 @@ from truedraw.models import G2, NotApplicableError
 from truedraw.models.checks import Array
 from truedraw.models.g_squared import LOG_SHAPE_MEAN, LOG_SHAPE_SD
 
-from ..compiled import accepts, kernel
+from ..compiled import accepts, kernel, step
 from ..interfaces import Conditionals, Marginal, Target
 from .log_gamma import log_gamma_density, stirling_error
 from .log_scale import on_log_scale
@@ -33,14 +33,14 @@ def _dispersed(model: G2, rng: np.random.Generator) -> Array:
     return np.array([theta, a][: model.layout.size])
 
 
-@kernel
+@step
 def _shape_terms(a: float, data: Array) -> float:
     """The terms of the log density of log(a) that are free of theta."""
     prior = -(((math.log(a) - LOG_SHAPE_MEAN) / LOG_SHAPE_SD) ** 2) / 2
     return float(2 * a * data[2] - data[0] * math.lgamma(a) + prior)
 
 
-@kernel
+@step
 def _free_log_density(logs: Array, data: Array) -> float:
     """The log density of log(theta), and of log(a) if that is unknown."""
     n, squares, a0, theta0 = data[0], data[1], data[3], data[4]
@@ -67,7 +67,7 @@ def metropolis(model: G2) -> tuple[Target, Target]:
     )
 
 
-@kernel
+@step
 def _collapsed(a: float, data: Array) -> float:
     """The log density of log(a) with theta integrated out."""
     shape = data[3] + data[0] * a
@@ -75,12 +75,12 @@ def _collapsed(a: float, data: Array) -> float:
     return float(_shape_terms(a, data) + math.lgamma(shape) - shape * log_rate)
 
 
-@kernel
+@step
 def _sweep(rng: np.random.Generator, state: Array, data: Array) -> None:
     # Given theta, a large shape could hardly move, so its step integrates theta out. The sd of
     # log(a) is then near sqrt(1.5 / n); mixing step sizes covers priors that make it less.
-    step = (3.0 if rng.random() < 0.7 else 0.7) / math.sqrt(data[0] + 1)
-    a = state[1] * math.exp(step * rng.standard_normal())
+    size = (3.0 if rng.random() < 0.7 else 0.7) / math.sqrt(data[0] + 1)
+    a = state[1] * math.exp(size * rng.standard_normal())
     if accepts(_collapsed(a, data) - _collapsed(state[1], data), 0.0, rng.standard_exponential()):
         state[1] = a
     gamma = rng.standard_gamma(data[3] + data[0] * state[1])

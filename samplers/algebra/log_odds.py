@@ -8,18 +8,18 @@ from scipy import special
 from truedraw.models import LogOdds
 from truedraw.models.checks import Array
 
-from ..compiled import kernel
+from ..compiled import step
 from ..interfaces import Marginal, Target
 
 
-@kernel
+@step
 def log_shares(log_odds: float) -> tuple[float, float]:
     """log(p) and log(1 - p), without overflow at any log-odds."""
     log_larger = -math.log1p(math.exp(-abs(log_odds)))
     return log_larger + min(log_odds, 0.0), log_larger - max(log_odds, 0.0)
 
 
-@kernel
+@step
 def _log_density(state: Array, data: Array) -> float:
     log_theta, log_rest = log_shares(state[0])
     log_jacobian = log_theta + log_rest

@@ -12,7 +12,7 @@ from scipy import special, stats
 from truedraw.models import Normal, NotApplicableError
 from truedraw.models.checks import Array
 
-from ..compiled import kernel
+from ..compiled import step
 from ..interfaces import Conditionals, Marginal, MeanField, Parameters, Target
 from .log_gamma import log_gamma_density
 
@@ -37,7 +37,7 @@ def _dispersed(data: Array, rng: np.random.Generator) -> Array:
     return np.array([data[1] + a * math.sqrt(variance), variance * math.exp(b)])
 
 
-@kernel
+@step
 def _sweep(rng: np.random.Generator, state: Array, data: Array) -> None:
     n, mean, squares, k0, mu0, a0, b0 = (
         data[0],
@@ -64,7 +64,7 @@ def gibbs(model: Normal) -> Conditionals:
     )
 
 
-@kernel
+@step
 def _log_joint(z: float, log_sigma2: float, data: Array) -> float:
     """The log density of (mu, sigma2), at mu = mean + z sigma."""
     n, mean, squares, k0, mu0, a0, b0 = (
@@ -82,14 +82,14 @@ def _log_joint(z: float, log_sigma2: float, data: Array) -> float:
     return float(likelihood + prior_mu - (a0 + 1) * log_sigma2 - b0 * inverse_sd**2)
 
 
-@kernel
+@step
 def _log_density(state: Array, data: Array) -> float:
     if not state[1] > 0:
         return -math.inf
     return _log_joint((state[0] - data[1]) / math.sqrt(state[1]), math.log(state[1]), data)
 
 
-@kernel
+@step
 def _free_log_density(state: Array, data: Array) -> float:
     """Over (z, log sigma2), which has no funnel however few the data. The Jacobian is sigma³."""
     return float(_log_joint(state[0], state[1], data) + 1.5 * state[1])
@@ -123,14 +123,14 @@ def metropolis(model: Normal) -> tuple[Target, Target]:
     )
 
 
-@kernel
+@step
 def _log_gamma_normal(to: Array, origin: Array) -> float:
     shape = GAMMA_RATE * origin[1]
     log_gamma = shape * math.log(GAMMA_RATE) - math.lgamma(shape) - GAMMA_RATE * to[1]
     return float(log_gamma + (shape - 1.5) * np.log(to[1]) - (to[0] - origin[0]) ** 2 / (2 * to[1]))
 
 
-@kernel
+@step
 def _gamma_normal(
     rng: np.random.Generator, state: Array, proposed: Array, _: Array
 ) -> tuple[float, int]:

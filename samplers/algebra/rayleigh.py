@@ -7,17 +7,17 @@ import numpy as np
 from truedraw.models import Rayleigh
 from truedraw.models.checks import Array
 
-from ..compiled import kernel
-from ..interfaces import Target
+from ..compiled import step
+from ..interfaces import Marginal, Target
 from .log_scale import on_log_scale
 
 
-@kernel
+@step
 def _log_density(state: Array, data: Array) -> float:
     return math.log(state[0]) - (state[0] / data[0]) ** 2 / 2 if state[0] > 0 else -math.inf
 
 
-@kernel
+@step
 def _free_log_density(logs: Array, data: Array) -> float:
     return float(2 * logs[0] - (math.exp(logs[0]) / data[0]) ** 2 / 2)
 
@@ -32,14 +32,21 @@ def metropolis(model: Rayleigh) -> tuple[Target, Target]:
     )
 
 
-@kernel
+def rejection(model: Rayleigh) -> Marginal:
+    """The log of x / sigma."""
+    return Marginal(
+        lambda t: 2 * t - np.exp(2 * t) / 2, model.layout, lambda _, t: [model.sigma * np.exp(t)]
+    )
+
+
+@step
 def _log_chi_square(x: float, degrees: float) -> float:
     return (
         (degrees / 2 - 1) * math.log(x) - (x + degrees * math.log(2)) / 2 - math.lgamma(degrees / 2)
     )
 
 
-@kernel
+@step
 def _chi_square(
     rng: np.random.Generator, state: Array, proposed: Array, _: Array
 ) -> tuple[float, int]:

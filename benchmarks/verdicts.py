@@ -1,0 +1,91 @@
+"""False alarms, power and named causes, beside three everyday checks.
+
+Usage: python benchmarks/verdicts.py [RUNS]. RUNS is the number for each sampler (200).
+"""
+
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import numpy as np
+import pandas as pd
+import zoo
+from scipy import stats
+
+from truedraw import compare
+
+ALPHAS = 0.05, 0.01, 0.001
+GROUPS = {"right": zoo.RIGHT, "short": zoo.SHORT, "poor": zoo.POOR, "wrong": zoo.WRONG}
+EVERYDAY = ["R-hat", "KS", "3 MCSE"]
+
+
+def everyday_alarms(report):
+    """R-hat above 1.01, a KS test at 1% (corrected for the parameters), a mean 3 MCSE off."""
+    own, base = (report.table.xs(name, level="fit") for name in ("draws", report.base))
+    entry, draws = report.entries[report.base], report.entries["draws"].fit.draws
+    values = draws.values.reshape(len(own), -1)
+    if entry.fit:
+        others = entry.fit.draws.values.reshape(len(own), -1)
+        p = stats.ks_2samp(values, others, axis=1, method="asymp").pvalue
+    elif entry.laws:
+        levels = {name: entry.laws[name].cdf(x) for name, x in draws.variables().items()}
+        uniforms = draws.layout.join(levels).reshape(-1, len(own))
+        p = stats.ks_1samp(uniforms, stats.uniform.cdf, method="asymp").pvalue
+    else:  # the multivariate Normals here have standard marginals
+        p = stats.ks_1samp(values, stats.norm.cdf, axis=1, method="asymp").pvalue
+    error = np.hypot(own["mcse"], base["mcse"].fillna(0))
+    far = (own["mean"] - base["mean"]).abs() > 3 * error
+    return (own["r_hat"] > 1.01).any(), p.min() < 0.01 / len(own), far.any()
+
+
+def run_case(group, name, runs):
+    case, rows = GROUPS[group][name], []
+    for run in range(runs):
+        draws, reference = case.run(np.random.default_rng([run, *name.encode()]))
+        report = compare.check(draws, reference, alpha=0.01)
+        verdicts = {0.01: report.verdict}
+        # A verdict at another alpha can be "differs" only if some p-value is below that alpha.
+        smallest = report.evidence["p"].min()
+        for alpha in 0.05, 0.001:
+            rerun = group != "wrong" and (smallest < alpha or alpha == 0.001)
+            verdicts[alpha] = compare.check(draws, reference, alpha=alpha).verdict if rerun else ""
+        named = bool({cause.fault for cause in report.causes[:3]} & set(case.causes))
+        row = {"group": group, "sampler": name, "ESS": report.entries["draws"].fit.ess}
+        row |= {f"differs {alpha}": verdicts[alpha] == "differs" for alpha in ALPHAS}
+        row |= {"agrees": verdicts[0.001] == "agrees", "named": named}
+        # Copied chains are not wrong in distribution, so their catch is the refusal and its reason.
+        row["caught"] = named if case.causes == ("one-seed",) else report.verdict == "differs"
+        rows.append(row | dict(zip(EVERYDAY, everyday_alarms(report), strict=True)))
+    return pd.DataFrame(rows)
+
+
+def show(results, columns):
+    table = results.groupby("sampler", sort=False)[["ESS", *columns]].mean()
+    table.loc[f"all {len(results):,} runs"] = results[["ESS", *columns]].mean()
+    formats = dict.fromkeys(columns, "{:.1%}".format) | {"ESS": "{:.0f}".format}
+    print(table.to_string(formatters=formats), "\n")
+
+
+def main(runs):
+    with ProcessPoolExecutor() as pool:
+        jobs = [
+            pool.submit(run_case, g, name, runs) for g, cases in GROUPS.items() for name in cases
+        ]
+        results = pd.concat(job.result() for job in jobs)
+    alarms = [f"differs {alpha}" for alpha in ALPHAS]
+    for group in "right", "short", "poor":
+        print(f"{group.upper()} samplers: false alarms, and 'agrees' at the default alpha")
+        show(results[results["group"] == group], [*alarms, "agrees", *EVERYDAY])
+    print("WRONG samplers, at alpha = 0.01: caught, and the cause among the first three")
+    show(results[results["group"] == "wrong"], ["caught", "named", *EVERYDAY])
+    right = results[results["group"].isin(["right", "short"])]
+    for alpha, column in zip(ALPHAS, alarms, strict=True):
+        count = int(right[column].sum())
+        p = stats.binomtest(count, len(right), alpha, alternative="greater").pvalue
+        print(f"alpha {alpha}: {count} false alarms in {len(right):,} runs; binomial p = {p:.2g}")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
