@@ -79,7 +79,7 @@ def pymc_models():
             lambda m=model: samplers.metropolis(m, draws=100_000, cores=1, rng=1), reference, 2
         )
         show(f"MH on a pm.Model: {name}", ours, "nutpie", nuts, 2 if name == "Normal" else None)
-        theirs = ess_rate(peers.pymc_metropolis(model, 10_000), reference, 1)
+        theirs = ess_rate(peers.pymc_metropolis(model, 20_000), reference, 1)
         show(f"MH on a pm.Model: {name}", ours, "pm.Metropolis", theirs, 100)
 
 

@@ -120,14 +120,24 @@ RIGHT = {
     "slow chains": Case(autoregression(0.95), stats.norm(), 30_000),
     "antithetic chains": Case(autoregression(-0.8), stats.norm(), 3000),
     "one chain": Case(autoregression(0.7, count=1), stats.norm(), 20_000),
-    "Cauchy tails": Case(autoregression(0.5, lambda z: np.tan(np.pi * (special.ndtr(z) - 0.5))), stats.cauchy(), 3000),
+    "Cauchy tails": Case(
+        autoregression(0.5, lambda z: np.tan(np.pi * (special.ndtr(z) - 0.5))), stats.cauchy(), 3000
+    ),
     "random walk on t(3)": Case(chains(kernels.walk, "t3", 3.0, 0.0), stats.t(3), 8000),
     "Poisson": Case(chains(kernels.walk, "poisson", 4.0, 3.0), stats.poisson(3), 5000),
-    "rare Bernoulli": Case(autoregression(0.5, lambda z: z > special.ndtri(0.98)), stats.bernoulli(0.02), 2000),
-    "one decimal": Case(autoregression(0.5, lambda z: (5 + 0.2 * z).round(1)), stats.norm(5, 0.2), 3000),
+    "rare Bernoulli": Case(
+        autoregression(0.5, lambda z: z > special.ndtri(0.98)), stats.bernoulli(0.02), 2000
+    ),
+    "one decimal": Case(
+        autoregression(0.5, lambda z: (5 + 0.2 * z).round(1)), stats.norm(5, 0.2), 3000
+    ),
     "three digits": Case(autoregression(0.5, three_digits), stats.lognorm(1), 3000),
-    "single precision at 1e6": Case(autoregression(0.5, lambda z: np.float32(1e6 + z)), stats.norm(1e6), 3000),
-    "mean 1e9, sd 1e-3": Case(autoregression(0.5, lambda z: 1e9 + z / 1e3), stats.norm(1e9, 1e-3), 3000),
+    "single precision at 1e6": Case(
+        autoregression(0.5, lambda z: np.float32(1e6 + z)), stats.norm(1e6), 3000
+    ),
+    "mean 1e9, sd 1e-3": Case(
+        autoregression(0.5, lambda z: 1e9 + z / 1e3), stats.norm(1e9, 1e-3), 3000
+    ),
     "sd 1e-18": Case(autoregression(0.5, lambda z: z * 1e-18), stats.norm(0, 1e-18), 3000),
     "200 parameters": Case(autoregression(0.3, size=(200,)), stats.norm(np.zeros(200)), 1500),
     "underflow to zero": Case(sparse_dirichlet, SPARSE, 1000),
@@ -138,9 +148,13 @@ RIGHT = {
     "log-normal proposal": gamma(3, "log-normal", 1.4, "", 5000),
     "walk against a boundary": gamma(1, "additive", 2.0, "", 10_000),
     "correlated Gibbs": gaussian(10, 0.6, False, "", 2300),
-    "MCMC reference": Case(_log_walk.sample, normal(kernels.normal_gibbs, "", draws=0).sample, 10_000, sampled=True),
-    "slow MCMC reference": Case(_gibbs.sample, lambda rng, n: _log_walk.sample(rng, 4 * n), 1300, sampled=True),
-}  # fmt: skip
+    "MCMC reference": Case(
+        _log_walk.sample, normal(kernels.normal_gibbs, "", draws=0).sample, 10_000, sampled=True
+    ),
+    "slow MCMC reference": Case(
+        _gibbs.sample, lambda rng, n: _log_walk.sample(rng, 4 * n), 1300, sampled=True
+    ),
+}
 
 # Right too, but too short to earn "agrees".
 SHORT = {
@@ -158,33 +172,59 @@ POOR = {
 WRONG = {
     "Hastings missing, log-normal": gamma(4, "log-normal", 1.2, "no-hastings", 5000, "hastings"),
     "Hastings missing, independence": gamma(2, "exponential", 6.0, "no-hastings", 4000, "hastings"),
-    "Hastings missing, gamma-normal": normal(kernels.normal_metropolis, "gamma-normal", "none", draws=30_000, causes=("hastings",)),
-    "Hastings partial": normal(kernels.normal_metropolis, "gamma-normal", "partial", draws=30_000, causes=("hastings",)),
+    "Hastings missing, gamma-normal": normal(
+        kernels.normal_metropolis, "gamma-normal", "none", draws=30_000, causes=("hastings",)
+    ),
+    "Hastings partial": normal(
+        kernels.normal_metropolis, "gamma-normal", "partial", draws=30_000, causes=("hastings",)
+    ),
     "Hastings inverted": gamma(6, "log-normal", 1.0, "inverted", 5000, "hastings"),
-    "Jacobian missing": normal(kernels.normal_metropolis, "log", "none", draws=9000, causes=("jacobian",)),
+    "Jacobian missing": normal(
+        kernels.normal_metropolis, "log", "none", draws=9000, causes=("jacobian",)
+    ),
     "rate for scale": normal(kernels.normal_gibbs, "rate", draws=1000, causes=("rate-scale",)),
-    "variance for sd": normal(kernels.normal_gibbs, "variance", draws=1400, causes=("variance-sd",)),
-    "squares not halved": normal(kernels.normal_gibbs, "not-halved", draws=1400, causes=("factor-two",)),
+    "variance for sd": normal(
+        kernels.normal_gibbs, "variance", draws=1400, causes=("variance-sd",)
+    ),
+    "squares not halved": normal(
+        kernels.normal_gibbs, "not-halved", draws=1400, causes=("factor-two",)
+    ),
     "log density doubled": gamma(30, "additive", 10.0, "doubled", 4500, "factor-two"),
     "shape off by a half": normal(kernels.normal_gibbs, "half", draws=1300, causes=("shape",)),
-    "prior mean left out": normal(kernels.normal_gibbs, "no-prior-mean", draws=1300, causes=("prior-term",)),
-    "prior square left out": normal(kernels.normal_gibbs, "no-prior-square", draws=1300, causes=("prior-term",)),
+    "prior mean left out": normal(
+        kernels.normal_gibbs, "no-prior-mean", draws=1300, causes=("prior-term",)
+    ),
+    "prior square left out": normal(
+        kernels.normal_gibbs, "no-prior-square", draws=1300, causes=("prior-term",)
+    ),
     "rejections dropped": gamma(2, "additive", 2.0, "dropped", 5000, "rejections-dropped"),
     "redrawn until positive": gamma(1, "additive", 1.5, "redrawn", 7000, "redrawn"),
-    "stale values, Normal": normal(kernels.normal_gibbs, "stale", draws=1300, causes=("stale-values",)),
+    "stale values, Normal": normal(
+        kernels.normal_gibbs, "stale", draws=1300, causes=("stale-values",)
+    ),
     "stale values, right marginals": gaussian(2, 0.5, False, "stale", 1700, "stale-values"),
     "stale values, ten parameters": gaussian(10, 0.4, False, "stale", 1500, "stale-values"),
     "stale density in a sweep": gaussian(4, 0.5, True, "stale-density", 8000, "stale-density"),
-    "rejected density stored": gamma(8, "additive", 2.0, "stores-rejected", 20_000, "stale-density"),
+    "rejected density stored": gamma(
+        8, "additive", 2.0, "stores-rejected", 20_000, "stale-density"
+    ),
     "always accepting": gamma(3, "log-normal", 0.3, "always", 5000, "always-accepts"),
-    "always accepting, independence": gamma(2, "exponential", 2.0, "always", 1000, "always-accepts"),
+    "always accepting, independence": gamma(
+        2, "exponential", 2.0, "always", 1000, "always-accepts"
+    ),
     "envelope too low, Normal": low_envelope(stats.norm(), stats.cauchy(), 0.9),
     "envelope too low, Beta": low_envelope(stats.beta(2, 6), stats.uniform(), 1.8),
     "one seed for all chains": Case(one_seed, stats.norm(), 4500, ("one-seed",)),
-    "sd for variance": changed(_gibbs, lambda d: d | {"sigma2": d["sigma2"] ** 0.5}, "wrong-column"),
-    "precision for variance": changed(_gibbs, lambda d: d | {"sigma2": 1 / d["sigma2"]}, "wrong-column"),
+    "sd for variance": changed(
+        _gibbs, lambda d: d | {"sigma2": d["sigma2"] ** 0.5}, "wrong-column"
+    ),
+    "precision for variance": changed(
+        _gibbs, lambda d: d | {"sigma2": 1 / d["sigma2"]}, "wrong-column"
+    ),
     "one of ten shifted 0.1 sd": ten_normals(lambda z, _: z + 0.1, "prior-term"),
     "one of ten 10% wider": ten_normals(lambda z, _: 1.1 * z, "variance-sd"),
     "one of ten 10% narrower": ten_normals(lambda z, _: 0.9 * z, "variance-sd"),
-    "one pair of ten correlated 0.1": ten_normals(lambda z, w: np.sqrt(1 - _rho**2) * z + _rho * w, "stale-values"),
-}  # fmt: skip
+    "one pair of ten correlated 0.1": ten_normals(
+        lambda z, w: np.sqrt(1 - _rho**2) * z + _rho * w, "stale-values"
+    ),
+}

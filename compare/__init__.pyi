@@ -14,8 +14,8 @@ from .model_plots import plot_induced_prior as plot_induced_prior
 from .model_plots import plot_step_sizes as plot_step_sizes
 from .ranking import rank_models as rank_models
 from .report import Report as Report
-from .verdicts import Finding as Finding
-from .verdicts import Judgement as Judgement
 from .sampler_plots import plot_convergence as plot_convergence
 from .sampler_plots import plot_envelope as plot_envelope
 from .sampler_plots import plot_region as plot_region
+from .verdicts import Finding as Finding
+from .verdicts import Judgement as Judgement

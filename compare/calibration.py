@@ -1,4 +1,4 @@
-"""Simulation-based calibration: is the truth's rank among the draws uniform, over many data sets?"""
+"""Simulation-based calibration: over many data sets, is the truth's rank uniform?"""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -103,7 +103,7 @@ KINDS = {
 
 
 def build(name: str, path: str | None, options: Mapping[str, Any]) -> tuple["Model", list[str]]:
-    """The model, and a note if it runs on example data. `options` has only those that were given."""
+    """The model, and a note if it runs on example data. `options` are those given."""
     from truedraw import models
 
     kind = KINDS[name]

@@ -170,7 +170,7 @@ def _from_repairs(
     name, centre = stick.labels[row], reference["median"].iloc[row]
     thin = max(1, fit.independent.values[0].size // 50_000)
     x = fit.independent.values[row].ravel()[::thin]
-    # A score that is never far from its mean in wrong draws says nothing of its error in right ones.
+    # The wrong draws' scores may hardly vary, so the repaired ones' errors come from the ESS.
     ess = min(np.nan_to_num(fit.summary["ess_bulk"].iloc[row], nan=1.0), x.size)
     own_error = 0.0 if stick.sample is None else 2 / stick.sample[0].size
     errors = np.full(len(SYMPTOMS), math.sqrt(1 / ess + own_error))

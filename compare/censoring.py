@@ -27,9 +27,8 @@ class Censoring:
         flat = values.reshape(len(values), -1)
         step = np.maximum(self.unit, _digit_unit(flat, self.digits))
         reach = np.maximum(step / 2, self.noise * np.abs(flat))
-        return np.where(np.abs(flat) < self.floor, np.maximum(reach, self.floor), reach).reshape(
-            values.shape
-        )
+        reach = np.where(np.abs(flat) < self.floor, np.maximum(reach, self.floor), reach)
+        return np.reshape(reach, values.shape)
 
     def apply(self, values: Array) -> Array:
         """Censor other values (row, ...) in the same way."""

@@ -95,7 +95,8 @@ def side_by_side(
         ess = max(goal, min(longest, 40_000)) if alone else min(goal, 4000)
         panel.admit_pymc(model, ess, settings, pymc_rng)
     panel.notes[:0] = skipped
-    details = {"seed": int(rng) if isinstance(rng, int | np.integer) else None}
+    sampled = fits is None or reference != "exact"
+    details = {"seed": int(rng) if sampled and isinstance(rng, int | np.integer) else None}
     return assemble(panel, candidates, settings, details, paths_in(*(fits or {}).values()))
 
 

@@ -82,7 +82,7 @@ def approximate_entry(
 ) -> Entry:
     """A variational fit is wrong by design, so it gets its errors in place of a verdict."""
     layout, laws, summary = fit.draws.layout, None, fit.summary
-    if cavi is not None and set(layout.shapes) <= set(cavi.factors):
+    if cavi is not None and all(hasattr(cavi.factors.get(x), "ppf") for x in layout.shapes):
         laws = cavi.factors
         summary = diagnostics.summarise_laws(laws, layout, prob)
     facts: dict[str, Any] = {

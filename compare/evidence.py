@@ -128,7 +128,7 @@ def _joint_tests(stick: Yardstick, rows: Array, inverse_ess: Array) -> Iterator[
             series -= half * (factors[0] ** 2 + factors[1] ** 2)
         return series
 
-    plans = [
+    plans: list[tuple[str, tuple[int, ...], Array]] = [
         ("correlation", (LOCATION, LOCATION), pairs),
         ("dependence", (LOCATION, SPREAD), np.vstack([pairs, pairs[:, ::-1]])),
         ("dependence", (SPREAD, SPREAD), pairs),

@@ -73,7 +73,7 @@ def plot_step_sizes(
     sizes = (
         model.sigma * np.array([0.05, 1.5, 25]) if steps is None else checks.vector("steps", steps)
     )
-    if not 0 < len(burn_ins) or max(checks.whole("a burn-in", b, 0) for b in burn_ins) >= draws:
+    if not len(burn_ins) > 0 or max(checks.whole("a burn-in", b, 0) for b in burn_ins) >= draws:
         raise ValueError(f"each burn-in must be below draws ({draws}); got {burn_ins}")
     proposals: dict[str, dict[str, Any]] = {"chi-square": {"proposal": "chi-square"}}
     proposals |= {f"step {s:.3g}": {"proposal": "random-walk", "step": s} for s in sizes}

@@ -13,6 +13,7 @@ from . import catalogue, figures, model_plots
 from .entries import Entry
 from .figures import GREY, Figure, styled, thinned, title
 from .report_text import MOST_ROWS, colours
+from .verdicts import distances
 
 if TYPE_CHECKING:
     from .report import Report
@@ -27,6 +28,9 @@ class _View:
         size = report.layout.size
         self.report, self.colours = report, colours(report)
         self.labels = report.worst_parameters(size if size <= MOST_PANELS else WORST_PANELS)
+        shapes = report.layout.shapes.items()
+        elements = ((name, index) for name, shape in shapes for index in np.ndindex(shape))
+        self.elements = dict(zip(report.layout.labels(), elements, strict=True))
         # The closed form is drawn last, on top.
         self.entries = dict(sorted(report.entries.items(), key=lambda item: item[0] == "exact"))
         self.chained = {
@@ -56,22 +60,18 @@ class _View:
 
     def law(self, entry: Entry, label: str, method: str, at: Array) -> Array | None:
         """One element's density or quantiles, if the entry knows them exactly."""
-        layout, start = self.report.layout, 0
-        position = layout.labels().index(label)
-        for name, shape in layout.shapes.items():
-            if position < start + (size := int(np.prod(shape))):
-                if not hasattr(law := (entry.laws or {}).get(name), method):
-                    return None
-                if shape and hasattr(law, "dist"):  # one element's parameters, not all of them
-                    pick = lambda x, i=position - start, s=shape: np.broadcast_to(x, s).flat[i]  # noqa: E731
-                    law = law.dist(
-                        *map(pick, law.args), **{k: pick(v) for k, v in law.kwds.items()}
-                    )
-                    return np.asarray(getattr(law, method)(at))
-                values = getattr(law, method)(at.reshape(-1, *[1] * len(shape)))
-                return np.asarray(values.reshape(len(at), -1)[:, position - start])
-            start += size
-        return None
+        name, index = self.elements[label]
+        law: Any = (entry.laws or {}).get(name)
+        if not hasattr(law, method):
+            return None
+        if not hasattr(law, "dist"):
+            return np.asarray(getattr(law, method)(at.reshape(-1, *[1] * len(index)))[:, *index])
+
+        def own(parameter: Any) -> Any:  # evaluating every element's law would be slow
+            return np.broadcast_to(parameter, self.report.layout.shapes[name])[index]
+
+        keywords = {key: own(value) for key, value in law.kwds.items()}
+        return np.asarray(getattr(law.dist, method)(at, *map(own, law.args), **keywords))
 
     def quantiles(self, entry: Entry, label: str, levels: Array) -> Array:
         if (known := self.law(entry, label, "ppf", levels)) is not None:
@@ -244,8 +244,6 @@ def _elbo(view: _View) -> Figure:
 
 
 def _overview(view: _View) -> Figure:
-    from .verdicts import distances
-
     fig, axes = figures.grid(2, 1, 1.6, legend=True, sharex=True)
     position = {label: index for index, label in enumerate(view.report.layout.labels())}
     for name, entry in view.entries.items():
@@ -272,7 +270,7 @@ def _overview(view: _View) -> Figure:
 _PLOTS: dict[str, tuple[str, str, Callable[[_View], Figure]]] = {
     "overview": (
         "Every parameter",
-        "Each fit's location and spread against the reference's. The plots below show the worst few.",
+        "Each fit's location and spread against the reference's. Later plots show the worst few.",
         _overview,
     ),
     "posteriors": ("Posteriors", "Right samplers lie on top of one another.", _posteriors),

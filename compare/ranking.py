@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from truedraw.models import Model, checks
+from truedraw.models import Model, NotApplicableError, checks
 from truedraw.models.checks import Seed
 
 
@@ -49,10 +49,12 @@ def rank_models(fits: Mapping[str, Any], *, rng: Seed = None) -> pd.DataFrame:
 
 def _with_likelihood(name: str, fit: Any, rng: np.random.Generator) -> xr.DataTree:
     if isinstance(fit, Model):
-        from truedraw import samplers
+        try:
+            fit = fit, fit.exact().draw(rng=rng)
+        except NotApplicableError:
+            from truedraw.samplers import metropolis
 
-        method = "gibbs" if samplers.methods(fit).get("gibbs", "absent") is None else "metropolis"
-        fit = fit, getattr(samplers, method)(fit, rng=rng)
+            fit = fit, metropolis(fit, rng=rng)
     if isinstance(fit, tuple) and len(fit) == 2 and isinstance(fit[0], Model):
         fit = fit[0].with_log_likelihood(fit[1])
     if not isinstance(fit, xr.DataTree) or "log_likelihood" not in fit.children:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from truedraw.models import Exact, Layout, Model, NotApplicableError
 from truedraw.models.base import Distribution, Size
+from truedraw.models.distributions import draws_from
 from truedraw.models.layout import Values
 
 from . import diagnostics, yardstick
@@ -76,7 +77,8 @@ class _Modern:
 
     def __init__(self, law: Any) -> None:
         self.cdf, self.sf, self.ppf, self.support = law.cdf, law.ccdf, law.icdf, law.support
-        self.pdf, self.rvs = law.pdf, lambda size, rng: law.sample(size[:2], rng=rng)
+        self.pdf = law.pdf
+        self.rvs = lambda size, random_state: law.sample(size[:2], rng=random_state)
         self.stats = lambda _: (law.mean(), law.variance())
 
 
@@ -94,25 +96,18 @@ def from_distribution(reference: Any, name: str) -> ExactReference:
     }
     univariate = all(hasattr(law, "ppf") for law in laws.values())
     try:
-        trial = {key: _draw(law, (1, 2), np.random.default_rng(0)) for key, law in laws.items()}
+        trial = {
+            key: draws_from(law, (1, 2), np.random.default_rng(0)) for key, law in laws.items()
+        }
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"the reference needs valid parameters, as in stats.gamma(2, scale=3): {error}"
         ) from None
 
     def sample(size: Size, rng: np.random.Generator) -> Values:
-        return {key: _draw(law, size, rng) for key, law in laws.items()}
+        return {key: draws_from(law, size, rng) for key, law in laws.items()}
 
     layout = Layout({key: value.shape[2:] for key, value in trial.items()})
     return ExactReference(
         Exact(layout, laws if univariate else {}, sample), title="the distribution"
     )
-
-
-def _draw(law: Distribution, size: Size, rng: np.random.Generator) -> Any:
-    if isinstance(law, _Modern):
-        return law.rvs(size, rng)
-    if hasattr(law, "ppf"):
-        return law.rvs(size=size + np.shape(law.support()[0]), random_state=rng)
-    flat = np.asarray(law.rvs(size=size[0] * size[1], random_state=rng))
-    return flat.reshape(size + flat.shape[1:])

@@ -1,4 +1,4 @@
-"""Testing explanations: would the draws of one parameter match, once a suspected fault is undone?"""
+"""Testing explanations: do one parameter's draws match once a suspected fault is undone?"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _FITS = 22.0  # a chi-square on 8 scores passes this 1 time in 200
 # What a column may hold in place of the parameter, and the way back.
 MISTAKEN_COLUMNS: dict[str, Callable[[Array], Array]] = {
     "an sd where a variance was expected (its square matches)": np.square,
-    "a precision where a variance was expected, or the like (its reciprocal matches)": np.reciprocal,
+    "a precision where a variance was expected, or the reverse (1/x matches)": np.reciprocal,
     "a variance where an sd was expected (its square root matches)": np.sqrt,
     "a precision where an sd was expected (one over its root matches)": lambda x: x**-0.5,
     "an sd where a precision was expected (one over its square matches)": lambda x: x**-2.0,

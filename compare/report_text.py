@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -166,7 +166,7 @@ def _overview(report: "Report", status: Callable[[str], str]) -> Table:
 
 
 def _starts(report: "Report") -> Iterator[Table]:
-    def brief(value: object) -> str:
+    def brief(value: Any) -> str:
         if np.ndim(value):
             return f"<{np.size(value):,} values from {np.ravel(value)[0]:.6g}>"
         return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""Faults that show in the draws alone: leftover warm-up, copies, NaN and chains that are too short."""
+"""Faults that show in the draws alone: leftover warm-up, copies, NaN and short chains."""
 
 import numpy as np
 

@@ -43,7 +43,7 @@ def batch_means(series: Array, starts: Array) -> Array:
 
 def estimate(series: Array, batches: int = 2048) -> Estimate:
     """For series shaped (..., chain, draw)."""
-    means = batch_means(series, batch_starts(*series.shape[-2:], batches))
+    means = batch_means(series, batch_starts(series.shape[-2], series.shape[-1], batches))
     mean = series.mean(axis=(-2, -1), dtype=float)
     variance = np.square(series).mean(axis=(-2, -1), dtype=float) - mean**2
     return Estimate(mean, np.maximum(variance, 0), *long_run(means))

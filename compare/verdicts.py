@@ -19,6 +19,7 @@ type Verdict = Literal["agrees", "differs", "inconclusive", "approximate"]
 
 FEWEST_EFFECTIVE = 100
 OVERWHELMING = 1e-4  # times alpha: what it takes when the standard errors are themselves in doubt
+_HEIGHT = "high", "low"
 _SPREAD_SLOPE = 1.38  # the spread score moves by this much as the log of the sd moves by 1
 
 
@@ -189,7 +190,7 @@ def _stuck(fit: Fit, stick: Yardstick) -> str | None:
 
 
 def distances(own: pd.DataFrame, reference: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """The shift in the reference's sds and the ratio of spreads; by quantiles if tails are heavy."""
+    """The shift in the reference's sds, and the ratio of spreads; by quantiles if heavy-tailed."""
     regular = reference["sd"].between(reference["scale"] / 2, 2 * reference["scale"])
     regular |= reference["scale"] == 0
     unit = reference["sd"].where(regular, reference["scale"]).replace(0, np.nan)
@@ -233,14 +234,14 @@ def _describe(subject: str, symptom: str, size: float) -> str:
 
     match symptom:
         case "location":
-            return f"{subject}: location {abs(size):.2g} sd too {word('high', 'low')}"
+            return f"{subject}: location {abs(size):.2g} sd too {word(*_HEIGHT)}"
         case "spread":
             amount = f"{size + 1:.3g} times" if size > 1 else f"{abs(size):.1%}"
             return f"{subject}: spread {amount} too {word('wide', 'narrow')}"
         case "range":
             return f"{subject}: draws reach values that the reference all but rules out"
         case "correlation":
-            return f"{subject}: dependence is wrong, correlation {abs(size):.2g} too {word('high', 'low')}"
+            return f"{subject}: wrong dependence, correlation {abs(size):.2g} too {word(*_HEIGHT)}"
         case "skew":
             detail = f"skewed too far {word('right', 'left')}"
         case "kurtosis":

@@ -8,7 +8,6 @@ from scipy import stats
 
 from truedraw import compare, models, samplers
 
-
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "out")
 out.mkdir(parents=True, exist_ok=True)
 

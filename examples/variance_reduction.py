@@ -8,7 +8,6 @@ from scipy import integrate, stats
 
 from truedraw import compare, samplers
 
-
 out = Path(sys.argv[1] if len(sys.argv) > 1 else "out")
 out.mkdir(parents=True, exist_ok=True)
 

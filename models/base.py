@@ -108,11 +108,17 @@ class Model(ABC):
     def simulate(self, rng: Seed = None) -> tuple[dict[str, Array], Self]:
         """True values from the prior, and the same model on fresh data drawn given them."""
         rng = checks.generator(rng)
-        truth = dict(self._sample_prior((), rng))
+        with np.errstate(divide="ignore", over="ignore"):
+            truth = dict(self._sample_prior((), rng))
         if self.observed_name is None:
             return truth, self
-        fresh: dict[str, Any] = {self.observed_name: self._sample_data(truth, rng)}
-        return truth, dataclasses.replace(self, **fresh)
+        try:
+            fresh: dict[str, Any] = {self.observed_name: self._sample_data(truth, rng)}
+            return truth, dataclasses.replace(self, **fresh)
+        except ValueError as error:
+            raise ValueError(
+                f"the prior is so vague that data simulated from it overflow or underflow ({error})"
+            ) from None
 
     def prior_predictive(
         self, draws: int = 1000, *, chains: int = 1, rng: Seed = None

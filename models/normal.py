@@ -168,8 +168,8 @@ class Normal(Model):
         if self.conjugate is None:
             return super()._sample_prior(size, rng)
         mu0, a0, b0 = self.conjugate
-        sigma2 = np.asarray(b0 / rng.standard_gamma(a0, size))
-        return {"mu": np.asarray(rng.normal(mu0, np.sqrt(sigma2))), "sigma2": sigma2}
+        sigma2 = b0 / np.asarray(rng.standard_gamma(a0, size))
+        return {"mu": np.asarray(rng.normal(mu0, np.sqrt(sigma2))), "sigma2": np.asarray(sigma2)}
 
     def _sample_data(self, values: Values, rng: np.random.Generator) -> Array:
         mu, sd = values["mu"][..., None], np.sqrt(values["sigma2"][..., None])

@@ -47,11 +47,13 @@ class FlatModel:
     """PyTensor graphs of `state`, the vector of all unconstrained values, laid out as `values`.
 
     `variables` is the vector of the layout's variables, and `centre` PyMC's initial point.
+    `gates` has each discrete variable's own log density, parents first.
     """
 
     state: Any
     log_density: Any
     variables: Any
+    gates: list[Any]
     values: Layout
     centre: Array
 
@@ -69,12 +71,15 @@ def flatten(model: PymcModel, layout: Layout) -> FlatModel:
     from pytensor.graph.replace import graph_replace
 
     point: Mapping[str, Array] = model.initial_point(random_seed=0)
+    free = [model[name] for name in layout.shapes if model[name] in model.free_RVs]
+    free += [variable for variable in model.free_RVs if variable not in free]
+    value_vars = [model.rvs_to_values[variable] for variable in free]
     values = Layout(
-        {value.name: point[value.name].shape for value in model.value_vars},
+        {value.name: point[value.name].shape for value in value_vars},
         integers=frozenset(value.name for value in model.discrete_value_vars),
     )
     state, pieces, start = pt.dvector("state"), {}, 0
-    for value, shape in zip(model.value_vars, values.shapes.values(), strict=True):
+    for value, shape in zip(value_vars, values.shapes.values(), strict=True):
         stop = start + int(np.prod(shape))
         piece = state[start:stop].reshape(shape) if shape else state[start]
         if value.name in values.integers:  # each whole number owns the unit interval around it
@@ -82,5 +87,10 @@ def flatten(model: PymcModel, layout: Layout) -> FlatModel:
         pieces[value], start = value.type.filter_variable(piece.astype(value.dtype)), stop
     outputs = model.replace_rvs_by_values([model[name] for name in layout.shapes])
     joined = pt.concatenate([output.ravel().astype("float64") for output in outputs])
-    log_density, variables = graph_replace([model.logp(), joined], pieces, strict=False)
-    return FlatModel(state, log_density, variables, values, values.join(point))
+    discrete = [
+        model.logp(rv) for rv in model.free_RVs if model.rvs_to_values[rv].name in values.integers
+    ]
+    log_density, variables, *gates = graph_replace(
+        [model.logp(), joined, *discrete], pieces, strict=False
+    )
+    return FlatModel(state, log_density, variables, gates, values, values.join(point))

@@ -91,8 +91,18 @@ def run_batches(
     With `replaced`, the batch has put a draw in the place of each rejected proposal. `options` are
     those of `run_chains`.
     """
+    summarise = acceptance(expected, attrs)
+    return run_chains(
+        lambda rng, _: _Chain(batch, rng, replaced), layout, summarise=summarise, **options
+    )
 
-    def summarise(members: Sequence[_Chain]) -> dict[str, Any]:
+
+def acceptance(
+    expected: float, attrs: Mapping[str, Any]
+) -> Callable[[Sequence[Any]], dict[str, Any]]:
+    """A summary of chains that each have a `tally()` of proposals and acceptances."""
+
+    def summarise(members: Sequence[Any]) -> dict[str, Any]:
         proposals, accepted = map(sum, zip(*(chain.tally() for chain in members), strict=True))
         return {
             "acceptance_rate": accepted / proposals,
@@ -101,6 +111,4 @@ def run_batches(
             **attrs,
         }
 
-    return run_chains(
-        lambda rng, _: _Chain(batch, rng, replaced), layout, summarise=summarise, **options
-    )
+    return summarise

@@ -14,6 +14,7 @@ import xarray as xr
 from truedraw.models import Layout, Model, checks
 from truedraw.models.base import Distribution
 from truedraw.models.checks import Array, Seed
+from truedraw.models.distributions import draws_from
 
 from . import registry
 from .chains import run_chains
@@ -63,7 +64,8 @@ class CaviFit:
 
     def draw(self, draws: int = 1000, *, chains: int = 4, rng: Seed = None) -> xr.DataTree:
         """Independent draws from the factors, marked as approximate."""
-        layout = Layout({name: np.shape(q.support()[0]) for name, q in self.factors.items()})
+        trial = np.random.default_rng(0)
+        layout = Layout({x: draws_from(q, (0,), trial).shape[1:] for x, q in self.factors.items()})
         attrs = {
             "approximate": 1,
             "converged": int(self.converged),
@@ -91,7 +93,7 @@ class _Draws:
 
     def fill(self, out: Array) -> None:
         for (name, view), rng in zip(self.layout.split(out).items(), self.streams, strict=True):
-            view[...] = self.factors[name].rvs(view.shape, rng)
+            view[...] = draws_from(self.factors[name], (len(out),), rng)
 
 
 def cavi(

@@ -18,6 +18,7 @@ RNG = numba.typeof(np.random.default_rng(0))
 VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+_UNCOUNTED: dict[str, Any] = _OPTIONS | {"_nrt": False}  # see `step`
 
 
 class _FirstCompile(event.Listener):
@@ -26,7 +27,8 @@ class _FirstCompile(event.Listener):
     said = False
 
     def on_start(self, event: Any) -> None:
-        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("truedraw."):
+        module = str(event.data["dispatcher"].py_func.__module__)  # None for generated code
+        if not self.said and module.startswith("truedraw."):
             self.said = True
             logging.getLogger("truedraw").info(
                 "Compiling the samplers, which are then kept on disk"
@@ -48,7 +50,7 @@ def step[F: Function](function: F) -> F:
     """A kernel for an inner loop. It may not allocate, and so skips numba's reference counting,
     which costs as much as the rest of a Gibbs sweep.
     """
-    return cast(F, numba.njit(_nrt=False, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_UNCOUNTED)(function))
 
 
 def adapter(function: Function, *wrapped: Function) -> Function:
@@ -73,14 +75,17 @@ def bind(loop: Function, signature: Any, *functions: Function) -> Function:
         for function, declared in zip(functions, signature.args, strict=False):
             cast(Any, function).compile(declared.signature)
     except NumbaError as error:
-        raise TypeError(f"numba cannot compile the jitted function given: {error}") from None
+        raise TypeError(
+            "numba cannot compile the jitted function given (named variables reach it as floats, "
+            f"so an index needs int()): {error}"
+        ) from None
     compiled = _compile(loop, signature)
     return lambda *arguments: compiled(*functions, *arguments)
 
 
 @cache
 def _compile(loop: Function, signature: Any) -> Function:
-    return cast(Function, numba.njit(signature, _nrt=False, **_OPTIONS)(loop))
+    return cast(Function, numba.njit(signature, **_UNCOUNTED)(loop))
 
 
 @kernel

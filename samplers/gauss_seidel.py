@@ -57,7 +57,7 @@ def gauss_seidel(
     if bound > goal:
         warnings.warn(
             f"Gauss–Seidel did not converge in {sweeps:,} sweeps: the error may be as large as "
-            f"{bound:.2g}. Raise max_sweeps, or solve directly",
+            f"{bound:.2g}. Raise max_sweeps or tol, or solve directly",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -45,9 +45,9 @@ class Target:
     """A density for Metropolis–Hastings: `log_density(state, data)`, up to a constant.
 
     `start(rng)` gives a dispersed first state, and `scale` rough step sizes. Where the state is
-    not the variables themselves, `to_draws(states, out)` writes those for rows of states and
-    `to_state(variables)` goes back, reading none of the `derived` ones. If `data` has several
-    rows, the state is that many independent parts of equal size, each with its row.
+    not the variables themselves, `to_draws(states, out)` writes those for rows of states, and
+    either `to_state(variables)` goes back or `start_at(init)` gives the state for a dict of them.
+    A state of several independent `parts`, equal in size, has a row of `data` for each.
     """
 
     log_density: Callable[[Array, Array], float]
@@ -57,7 +57,8 @@ class Target:
     scale: Any = 1.0
     to_draws: Callable[[Array, Array], None] = lambda states, out: np.copyto(out, states)
     to_state: Callable[[Array], Any] = np.asarray
-    derived: frozenset[str] = frozenset()
+    start_at: Callable[[Mapping[str, Any]], Array] | None = None
+    parts: int | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numba import types
 
-from truedraw.models import Model, checks
+from truedraw.models import Layout, Model, checks
 from truedraw.models.checks import Array, Seed
 from truedraw.models.pymc_graphs import is_pymc_model
 
@@ -34,7 +34,7 @@ def _loop(
     propose: Function,
     rng: np.random.Generator,
     state: Array,
-    proposed: Array,
+    scratch: Array,
     data: Array,
     settings: Array,
     tallies: Array,
@@ -42,22 +42,25 @@ def _loop(
     thin: int,
     out: Array,
 ) -> int:
-    """Fill `out` with states, and return the number of proposals whose density was NaN."""
-    for i in range(len(state)):
-        proposed[i] = state[i]
-    point = proposed[: out.shape[1]]
+    """Fill `out` with states, and return the number of proposals that met a NaN."""
+    # The density gets a copy of each point, in case it works in place.
+    proposed, point = scratch[: len(state)], scratch[len(state) :]
+    for i in range(len(point)):
+        point[i] = state[i]
     current = log_density(point, data)
     undefined = 0
     for row in range(len(out)):
         for _ in range(thin):
             log_hastings, move = propose(rng, state, proposed, settings)
+            for i in range(len(point)):
+                point[i] = proposed[i]
             candidate = log_density(point, data)
             accepted = accepts(candidate - current, log_hastings, rng.standard_exponential())
             if accepted:
                 current = candidate
                 for i in range(len(state)):
                     state[i] = proposed[i]
-            undefined += candidate != candidate
+            undefined += math.isnan(candidate) or math.isnan(log_hastings)
             tallies[move, 0] += 1
             tallies[move, 1] += accepted
             if gain:
@@ -106,7 +109,7 @@ class _Walker:
         return states
 
     def _run(self, out: Array, gain: float) -> None:
-        settings, scratch = self.proposal.settings, np.empty_like(self.state)
+        settings, scratch = self.proposal.settings, np.append(self.state, self.state[: self.size])
         self.undefined += self.loop(
             self.rng, self.state, scratch, self.data, settings, self.tallies, gain, self.thin, out
         )
@@ -156,7 +159,7 @@ def metropolis(
     - "random-walk": Normal steps of sd `step`, or of a size tuned in warm-up;
     - "gamma-normal" for the Normal model, or "chi-square" for the Rayleigh;
     - a function `proposal(rng, x) -> (new x, log q(x | new) - log q(new | x))`, where `x` is a
-      number or the flat vector of all variables (unconstrained, for a `pm.Model`).
+      number or the flat vector of all free variables.
 
     `thin` steps make a draw: by default a third of the dimension if adaptive, and else 1.
     Like any local sampler it can miss a mode that no chain starts near.
@@ -167,9 +170,11 @@ def metropolis(
     """
     if step is not None and proposal != "random-walk":
         raise ValueError("step applies only to proposal='random-walk'")
-    density = _as_target(target, init, chains, free=proposal == "adaptive")
+    density = _as_target(target, proposal, init, chains)
     given = starts.per_chain(init, chains, density.layout)
-    rows = np.array(density.data, dtype=float, ndmin=2)
+    if np.ndim(density.data) > 1 and not density.parts:
+        raise ValueError("a Target's data must be one flat vector; reshape it inside the density")
+    rows = np.array(density.data, dtype=float).reshape(density.parts or 1, -1)
     size = np.size(density.start(np.random.default_rng(0))) // len(rows)
     if size > MOST_DIMENSIONS:
         raise ValueError(
@@ -216,21 +221,27 @@ def metropolis(
     )
 
 
-def _as_target(target: Any, init: starts.Init, chains: int, *, free: bool) -> Target:
+def _as_target(target: Any, proposal: str | Function, init: starts.Init, chains: int) -> Target:
+    """The adaptive proposal works in unconstrained coordinates, and users' own on the variables."""
+    own = proposal if callable(proposal) else None
     if isinstance(target, Target):
         return target
     if is_pymc_model(target):
         from .pymc_target import pymc_target
 
-        return pymc_target(target)
+        return pymc_target(target, constrained=own is not None)
     if hasattr(target, "logpdf") and hasattr(target, "median"):
-        first = starts.per_chain(float(target.median()) if init is None else init, chains)[0]
+        init = float(target.median()) if init is None else init
+        first = starts.per_chain(init, chains, Layout.scalars("x"))[0]
         return user_functions.target(target.logpdf, first, named=False)
     if callable(target) and not isinstance(target, type | Model):
         named = isinstance(init[0] if isinstance(init, list | tuple) and init else init, Mapping)
-        return user_functions.target(target, starts.per_chain(init, chains)[0], named)
+        whole = not named and user_functions.keeps_whole(own, init)
+        return user_functions.target(target, starts.per_chain(init, chains)[0], named, whole)
     natural, unconstrained = registry.algebra(target, "metropolis", "a pm.Model or a log density")
-    chosen: Target = unconstrained if free else natural
+    if own and not natural:
+        raise ValueError(f"{target} takes no proposal of your own; give its pymc() instead")
+    chosen: Target = natural if natural and proposal != "adaptive" else unconstrained
     return chosen
 
 
@@ -240,11 +251,12 @@ def _proposal_maker(
     """A function from a chain's first state to its own proposal."""
     scale = np.broadcast_to(target.scale, size).astype(float)
     if callable(proposal):
-        scalar = size == 1 and () in target.layout.shapes.values()
+        shape = () if size == 1 and () in target.layout.shapes.values() else (size,)
+        whole = target.layout.integers == set(target.layout.shapes)
 
         def custom(x: Array) -> Proposal:
-            user_functions.check_proposal(proposal, x, scalar)
-            return Proposal(user_functions.proposal(proposal, scalar))
+            user_functions.check_proposal(proposal, x, shape, whole)
+            return Proposal(user_functions.proposal(proposal, shape, whole))
 
         return custom
     if proposal == "adaptive":
@@ -266,21 +278,31 @@ def _proposal_maker(
 def _first_state(
     target: Target, rows: Array, given: Mapping[str, Any], rng: np.random.Generator
 ) -> Array:
-    """A start of finite density, split into the target's parts."""
-    if derived := sorted(target.derived & set(given)):
-        raise ValueError(f"init cannot set {derived[0]}, which other variables determine")
+    """A start of finite density that has the given values, split into the target's parts."""
+
+    def variables(state: Array) -> Array:
+        target.to_draws(state.reshape(1, -1), out := np.empty((1, target.layout.size)))
+        return np.asarray(out[0])
+
     for _ in range(100):
         state = np.array(target.start(rng), dtype=float).ravel()
         with np.errstate(all="ignore"):
             if given:
-                variables = np.empty((1, target.layout.size))
-                target.to_draws(state[None], variables)
-                state = np.array(target.to_state(starts.overlay(target.layout, variables, given)))
+                wanted = starts.overlay(target.layout, variables(state), given)
+                moved = target.start_at(given) if target.start_at else target.to_state(wanted)
+                state = np.array(moved, dtype=float)
             parts = state.reshape(len(rows), -1)
             if np.isfinite(state).all() and all(
-                math.isfinite(target.log_density(x, data))
+                math.isfinite(target.log_density(x.copy(), data))
                 for x, data in zip(parts, rows, strict=True)
             ):
+                reached = variables(state)
+                wanted = starts.overlay(target.layout, reached, given)
+                if not np.allclose(reached, wanted, 1e-6, 1e-9 * np.abs(wanted).max(), True):
+                    raise ValueError(
+                        f"no state has the values of init = {dict(given)}: one breaks a "
+                        "constraint, or is determined by other variables"
+                    )
                 return parts
     where = f"at init = {dict(given)}" if given else "at any of 100 random starts"
     raise ValueError(f"the log density is not finite {where}; give an init inside the support")

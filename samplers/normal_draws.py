@@ -1,6 +1,7 @@
 """Compiled rejection samplers for the standard Normal and for its tail."""
 
 import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,8 +10,9 @@ from scipy import special
 from truedraw.models import checks
 from truedraw.models.checks import Array, Seed
 
-from .batches import require_hope, run_batches
-from .compiled import kernel
+from .batches import X, acceptance, require_hope, run_batches
+from .chains import run_chains
+from .compiled import kernel, step
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
@@ -71,21 +73,41 @@ def normal_logistic(
     )
 
 
-@kernel
-def _tail_trial(rng: np.random.Generator, size: int, b: float, rate: float) -> tuple[Array, Array]:
-    """At x = b + t the log ratio of densities is (rate - b) t - t²/2, plus a constant."""
-    x, accepted = np.empty(size), np.ones(size, dtype=np.bool_)
-    slope, mean = rate - b, 1 / rate
+@step
+def _fill_tail(
+    rng: np.random.Generator, b: float, rate: float, budget: float, out: Array
+) -> tuple[float, int]:
+    """At x = b + t the log ratio of densities is (rate - b) t - t²/2, plus a constant.
+
+    `budget` is an Exp(1) draw. One that has outlasted a cost is a fresh exponential, so it serves
+    until it fails. Returns what is left of it, and the number of rejections.
+    """
+    slope, mean, rejections = rate - b, 1 / rate, 0
     peak = max(slope, 0.0)
-    # An exponential that has outlasted a cost is a fresh exponential, so it serves until it fails.
-    budget = rng.standard_exponential()
-    for i in range(size):
-        t = mean * rng.standard_exponential()
-        x[i] = b + t
-        budget -= (t - peak) * (t + peak - 2 * slope) / 2
-        if budget < 0:
-            accepted[i], budget = False, rng.standard_exponential()
-    return x, accepted
+    for row in range(len(out)):
+        while True:
+            t = mean * rng.standard_exponential()
+            budget -= (t - peak) * (t + peak - 2 * slope) / 2
+            if budget >= 0:
+                break
+            budget, rejections = rng.standard_exponential(), rejections + 1
+        out[row, 0] = b + t
+    return budget, rejections
+
+
+class _TailChain:
+    """Writes straight into the draws: batches would add a third to so cheap a proposal."""
+
+    def __init__(self, rng: np.random.Generator, b: float, rate: float) -> None:
+        self.rng, self.b, self.rate = rng, b, rate
+        self.budget, self.accepted, self.rejected = rng.standard_exponential(), 0, 0
+
+    def fill(self, out: Array) -> None:
+        self.budget, rejected = _fill_tail(self.rng, self.b, self.rate, self.budget, out)
+        self.accepted, self.rejected = self.accepted + len(out), self.rejected + rejected
+
+    def tally(self) -> tuple[int, int]:
+        return self.accepted + self.rejected, self.accepted
 
 
 def _tail_acceptance(b: float, rate: float) -> float:
@@ -121,20 +143,14 @@ def normal_tail(
     plain = rate is None and beyond > expected
     require_hope(beyond if plain else expected, "leave rate out to use the best one")
 
-    def batch(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
-        if plain:
-            return (x := rng.standard_normal(size)), x > b
-        return _tail_trial(rng, size, b, chosen)
-
-    return run_batches(
-        batch,
-        beyond if plain else expected,
-        {"b": b}
-        | ({"proposal": "normal"} if plain else {"proposal": "exponential", "rate": chosen}),
-        name="normal_tail",
-        draws=draws,
-        chains=chains,
-        rng=rng,
-        cores=cores,
-        progressbar=progressbar,
-    )
+    options: dict[str, Any] = {"name": "normal_tail", "draws": draws, "chains": chains, "rng": rng}
+    options |= {"cores": cores, "progressbar": progressbar}
+    if plain:
+        return run_batches(
+            lambda rng, size: (x := rng.standard_normal(size), x > b),
+            beyond,
+            {"b": b, "proposal": "normal"},
+            **options,
+        )
+    summarise = acceptance(expected, {"b": b, "proposal": "exponential", "rate": chosen})
+    return run_chains(lambda rng, _: _TailChain(rng, b, chosen), X, summarise=summarise, **options)

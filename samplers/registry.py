@@ -1,7 +1,8 @@
 """Which module holds each built-in model's algebra, and which samplers therefore apply.
 
 A model's module has a function for each sampler that it supports, named after that sampler. One
-that applies only sometimes raises NotApplicableError with the reason.
+that applies only sometimes raises NotApplicableError with the reason. `metropolis` gives two
+targets: one over the variables themselves (or None), and one over unconstrained coordinates.
 """
 
 from collections.abc import Mapping
@@ -54,9 +55,8 @@ def algebra(model: Any, method: str, alternative: str) -> Any:
         except NotApplicableError as error:
             reason = str(error)
     others = [name for name, obstacle in methods(model).items() if obstacle is None]
-    raise NotApplicableError(
-        f"{method} does not apply to {model}: {reason}. Use {' or '.join(others) or 'exact()'}"
-    )
+    advice = f"Use {' or '.join(others)}" if others else "Nor does any other sampler"
+    raise NotApplicableError(f"{method} does not apply to {model}: {reason}. {advice}")
 
 
 def own_proposals(model: object) -> Mapping[str, Function]:

@@ -1,7 +1,7 @@
 """Users' everyday functions, wrapped to fit the engines' flat vectors."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numba
@@ -24,11 +24,12 @@ def _record(shapes: Shapes) -> np.dtype[Any]:
     return np.dtype([(name, float, shape) for name, shape in shapes])
 
 
-def _as_dict(layout: Layout, state: Array) -> dict[str, Any]:
+def _as_dict(layout: Layout, state: Array, types: Mapping[str, Any]) -> dict[str, Any]:
+    """`types` has the variables that are whole numbers or booleans, which may serve as indices."""
     values = layout.split(state.copy())
-    for name in layout.integers:
-        if (values[name] == np.rint(values[name])).all():
-            values[name] = values[name].astype(np.int64)
+    for name, kind in types.items():
+        if ((typed := values[name].astype(kind)) == values[name]).all():
+            values[name] = typed
     return {name: value[()] for name, value in values.items()}
 
 
@@ -59,11 +60,11 @@ def conditionals(updates: Mapping[Any, Function], init: Mapping[str, Any]) -> Co
             f"a conditional reads {error} before it is drawn; give it in init"
         ) from None
     shapes = _layout({name: trial[name] for name in names}).shapes
-    integers = frozenset(name for name in names if np.asarray(trial[name]).dtype.kind in "iub")
-    layout = Layout(shapes, integers=integers)
+    types = {name: kind for name in names if (kind := np.asarray(trial[name]).dtype).kind in "iub"}
+    layout = Layout(shapes, integers=frozenset(types))
 
     def sweep(rng: np.random.Generator, state: Array, _: Array) -> None:
-        state[:] = layout.join(update_all(rng, _as_dict(layout, state)))
+        state[:] = layout.join(update_all(rng, _as_dict(layout, state, types)))
 
     if all_jitted(*updates.values()) and names == list(updates):
         compiled = _compiled_sweep(tuple(updates.values()), tuple(shapes.items()))
@@ -94,60 +95,83 @@ def _compiled_sweep(updates: tuple[Function, ...], shapes: Shapes) -> Function:
     return sweep
 
 
-def target(log_density: Function, init: Mapping[str, Any], named: bool) -> Target:
+def keeps_whole(propose: Function | None, init: Any) -> bool:
+    """Whether the state is discrete: it starts on whole numbers, and the proposal returns such."""
+    start = np.array(init)
+    if propose is None or start.dtype.kind not in "iu":
+        return False
+    result = _trial(propose, (start[0] if start.ndim > 1 else start)[()])
+    return np.asarray(result[0]).dtype.kind in "iu"
+
+
+def _reader(shape: tuple[int, ...], whole: bool, jitted: bool) -> Function:
+    """From a flat state to the argument that the user's function expects."""
+    kind = np.int64 if whole else np.float64
+    read = (lambda x: x.astype(kind).reshape(shape)) if shape else (lambda x: kind(x[0]))
+    return numba.njit(read) if jitted else read
+
+
+def target(
+    log_density: Function, init: Mapping[str, Any], named: bool, whole: bool = False
+) -> Target:
     """A target for a function of one argument, which has the form of `init`."""
-    layout = _layout(init or {"x": 0.0})
-    wrapped = _log_density(log_density, tuple(layout.shapes.items()), named)
-    if init:
-        return Target(wrapped, layout, lambda _: layout.join(init))
-    return Target(wrapped, layout, lambda rng: rng.uniform(-2, 2, 1))
+    shapes = _layout(init or {"x": 0.0}).shapes
+    layout = Layout(shapes, integers=frozenset(shapes if whole else ()))
+    wrapped = _log_density(log_density, tuple(shapes.items()), named, whole)
+    return Target(wrapped, layout, lambda rng: layout.join(init or {"x": rng.uniform(-2, 2)}))
 
 
 @_remember
-def _log_density(function: Function, shapes: Shapes, named: bool) -> Function:
-    if named and all_jitted(function):
-        record = _record(shapes)
+def _log_density(function: Function, shapes: Shapes, named: bool, whole: bool) -> Function:
+    layout, record = Layout(dict(shapes)), _record(shapes)
+    if not named:
+        read = _reader(shapes[0][1], whole, all_jitted(function))
+    elif all_jitted(function):
         return adapter(lambda state, _: function(state.view(record)[0]), function)
-    if named:
-        layout = Layout(dict(shapes))
-        return lambda state, _: _one_number(function(_as_dict(layout, state)))
-    if not all_jitted(function):
-        shape = shapes[0][1]
-        return lambda state, _: _one_number(function(state.reshape(shape).copy()[()]))
-    if shapes[0][1]:
-        return adapter(lambda state, _: function(state), function)
-    return adapter(lambda state, _: function(state[0]), function)
+    else:
+        read = partial(_as_dict, layout, types={})
+    if all_jitted(function):
+        return adapter(lambda state, _: function(read(state)), function)
+    return lambda state, _: _one_number(function(read(state)))
 
 
 def _one_number(value: Any) -> float:
     if value is None or np.size(value) != 1:
-        raise TypeError(f"the log density must return one number (sum its terms); got {value!r}")
+        raise TypeError(
+            f"the log density must return one number; got {value!r}. Sum its terms, or for one "
+            "start a chain, give init as a list of dicts"
+        )
     return float(np.asarray(value).item())
 
 
 @_remember
-def proposal(propose: Function, scalar: bool) -> Function:
+def proposal(propose: Function, shape: tuple[int, ...], whole: bool) -> Function:
     """An engine's proposal from `propose(rng, x) -> (new x, log Hastings ratio)`."""
+    read = _reader(shape, whole, all_jitted(propose))
 
     def for_scalar(rng: Any, state: Array, proposed: Array, _: Array) -> tuple[float, int]:
-        proposed[0], log_hastings = propose(rng, state[0])
+        proposed[0], log_hastings = propose(rng, read(state))
         return float(log_hastings), 0
 
     def for_vector(rng: Any, state: Array, proposed: Array, _: Array) -> tuple[float, int]:
-        new, log_hastings = propose(rng, state.copy())
+        new, log_hastings = propose(rng, read(state))
         for i in range(len(proposed)):  # assigning the slice takes seconds longer to compile
             proposed[i] = new[i]
         return float(log_hastings), 0
 
-    return adapter(for_scalar if scalar else for_vector, propose)
+    return adapter(for_vector if shape else for_scalar, propose)
 
 
-def check_proposal(propose: Function, state: Array, scalar: bool) -> None:
+def check_proposal(propose: Function, state: Array, shape: tuple[int, ...], whole: bool) -> None:
+    _trial(propose, _reader(shape, whole, jitted=False)(state))
+
+
+def _trial(propose: Function, x: Any) -> tuple[Any, ...]:
     """Catch a proposal that returns only the new point: a pair of coordinates would unpack."""
-    x = state[0] if scalar else state.copy()
     result = getattr(propose, "py_func", propose)(np.random.default_rng(0), x)
     if not (isinstance(result, tuple) and len(result) == 2 and np.shape(result[0]) == np.shape(x)):
         raise TypeError(
             "proposal(rng, x) must return (new x, log q(x | new) - log q(new | x)), with 0.0 as "
             f"the second item if it is symmetric; got {result!r}"
         )
+    return result

@@ -130,7 +130,7 @@ def smooth(
         raise ValueError(f"cannot write {plot}: its name must end in .png, .svg or .pdf")
     outputs = [
         output.writable(x, [data] if data else []) for x in (curve, plot) if x not in (None, "none")
-    ]  # type: ignore[arg-type]
+    ]
     if len(set(outputs)) < len(outputs):
         raise ValueError("--output and --plot name the same file")
     model, notes = options.build_model("smoother", data, given)

@@ -1,6 +1,7 @@
 """Options that several commands share, and what is done with a command's result."""
 
 import importlib.util
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -103,8 +104,6 @@ def build_model(name: str, data: str | None, options: dict[str, Any]) -> tuple[A
 
 def pairs(text: str, option: str) -> list[tuple[str, str]]:
     """NAME=VALUE items, separated by commas that are not inside brackets."""
-    import re
-
     items = [item.partition("=") for item in re.split(r",(?![^\[]*\])", text)]
     if not all(name.strip() and value.strip() for name, _, value in items):
         raise ValueError(f"{option} takes NAME=VALUE items; got {text!r}")

@@ -89,7 +89,7 @@ def _log_density(sticks: Array, weights: Array) -> float:
     return float(total + weights[-1] * log_left)
 
 
-def metropolis(model: DirichletMultinomial) -> tuple[Target, Target]:
+def metropolis(model: DirichletMultinomial) -> tuple[None, Target]:
     """Each label's simplex is an independent part, in stick-breaking coordinates."""
     weights = _weights(model)
     labels, cells = weights.shape
@@ -114,5 +114,6 @@ def metropolis(model: DirichletMultinomial) -> tuple[Target, Target]:
         0.3,
         to_draws,
         to_sticks,
+        parts=labels,
     )
-    return target, target
+    return None, target

@@ -21,6 +21,12 @@ NOT_OFFERED = {
 }
 
 
+def _spread(model: G2) -> float:
+    """The log of the arithmetic over the geometric mean of y², with the prior's theta0² added."""
+    n, squares, logs = model.statistics
+    return math.log((model.theta0**2 + squares) / n) - 2 * logs / n
+
+
 def _data(model: G2) -> Array:
     return np.array([*model.statistics, model.a0, model.theta0, model.a or math.nan])
 
@@ -57,7 +63,14 @@ def _log_density(state: Array, data: Array) -> float:
     return float(_free_log_density(logs, data) - logs.sum())
 
 
+def _require_digits(model: G2) -> None:
+    """The log density has terms as large as n a, and an unknown a is near 1 / (2 spread)."""
+    if model.y.size * (model.a or 0.5 / max(_spread(model), 1e-30)) > 1e12:
+        raise NotApplicableError("the shape is so large that rounding would swamp the log density")
+
+
 def metropolis(model: G2) -> tuple[Target, Target]:
+    _require_digits(model)
     return on_log_scale(
         _log_density,
         _free_log_density,
@@ -93,6 +106,7 @@ def gibbs(model: G2) -> Conditionals:
         raise NotApplicableError(
             "with a known there is one block, so Gibbs would be the closed form and prove nothing"
         )
+    _require_digits(model)
     return Conditionals(
         _sweep,
         model.layout,
@@ -106,7 +120,7 @@ def gibbs(model: G2) -> Conditionals:
 
 def rejection(model: G2) -> Marginal:
     """log(theta²) measured from its peak; or log(a) with theta integrated out, then theta | a."""
-    n, squares, logs, a0, theta0, known = _data(model)
+    n, squares, _, a0, theta0, known = _data(model)
     rate = theta0**2 + squares
     if model.a is not None:
         shape = a0 + n * known
@@ -115,8 +129,7 @@ def rejection(model: G2) -> Marginal:
             model.layout,
             lambda _, t: [math.sqrt(shape / rate) * np.exp(t / 2)],
         )
-    spread = math.log(rate / n) - 2 * logs / n  # log of arithmetic over geometric mean of y²
-    if spread < 1e-9:
+    if (spread := _spread(model)) < 1e-9:
         raise NotApplicableError("y is so nearly constant that rounding would decide a's density")
 
     def log_density(log_a: Array) -> Array:

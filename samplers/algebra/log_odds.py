@@ -20,30 +20,51 @@ def log_shares(log_odds: float) -> tuple[float, float]:
 
 
 @step
-def _log_density(state: Array, data: Array) -> float:
+def _free_log_density(state: Array, data: Array) -> float:
     log_theta, log_rest = log_shares(state[0])
     log_jacobian = log_theta + log_rest
     return float(data[0] * log_theta + data[1] * log_rest + log_jacobian)
 
 
+@step
+def _log_density(theta: Array, data: Array) -> float:
+    if not 0 < theta[0] < 1:
+        return -math.inf
+    return float(data[0] * math.log(theta[0]) + data[1] * math.log1p(-theta[0]))
+
+
 def metropolis(model: LogOdds) -> tuple[Target, Target]:
+    """Over theta, and over gamma."""
     data = np.array([model.successes, model.trials - model.successes], dtype=float)
     centre, scale = math.log((data[0] + 1) / (data[1] + 1)), math.sqrt((1 / (data + 1)).sum())
 
-    def to_draws(states: Array, out: Array) -> None:
+    def start(rng: np.random.Generator) -> Array:
+        return rng.normal(centre, 3 * scale, 1)
+
+    def from_theta(states: Array, out: Array) -> None:
+        out[:, 0], out[:, 1] = states[:, 0], special.logit(states[:, 0])
+
+    def from_gamma(states: Array, out: Array) -> None:
         out[:, 0], out[:, 1] = special.expit(states[:, 0]), states[:, 0]
 
-    target = Target(
+    slope = special.expit(centre) * special.expit(-centre)
+    return Target(
         _log_density,
         model.layout,
-        lambda rng: rng.normal(centre, 3 * scale, 1),
+        lambda rng: special.expit(start(rng)),
+        data,
+        scale * slope,
+        from_theta,
+        lambda variables: variables[:1],
+    ), Target(
+        _free_log_density,
+        model.layout,
+        start,
         data,
         scale,
-        to_draws,
+        from_gamma,
         lambda variables: special.logit(variables[:1]),
-        model.derived,
     )
-    return target, target
 
 
 def rejection(model: LogOdds) -> Marginal:

@@ -33,7 +33,8 @@ def test_the_main_job(cli):
         "rejection": "agrees",
     }
     assert "built-in example" in result["notes"][0] and "InverseGamma(2, 2)" in result["prior"]
-    assert "Verdict: agrees" in Path("report.html").read_text(encoding="utf-8")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert "Verdict: agrees" in page and "Seed: 1." in page and "nutpie" in page
     for name in "pymc", "gibbs":
         mu = result["fits"][name]["parameters"]["mu"]
         assert abs(mu["mean"] - 5.038943) < 5 * mu["mcse"]
@@ -49,7 +50,8 @@ def test_each_model_has_an_example(cli, model):
 def test_lists_starts_and_data_files(cli):
     Path("x.csv").write_text("id;height\na;1,5\nb;2,5\nc;5,0\nd;3,0\n")
     code, out, _ = cli(
-        "compare normal --samplers gibbs metropolis x.csv --init mu=0 sigma2=1 mu=9,sigma2=2 --draws 1e2 --reference exact --json"
+        "compare normal --samplers gibbs metropolis x.csv --init mu=0 sigma2=1 mu=9,sigma2=2",
+        "--draws 1e2 --reference exact --json",
     )
     fits = json.loads(out)["fits"]
     assert code == 3 and list(fits) == ["exact", "gibbs", "metropolis"]
@@ -189,7 +191,8 @@ def test_bad_input_is_one_clear_message(cli, draws, arguments, said):
 
 
 def in_new_process(arguments, before="", after=""):
-    script = f"import sys\n{before}\nfrom truedraw.compare.cli import run\ncode = run({arguments.split()})\n{after}\nsys.exit(code)"
+    script = f"import sys\n{before}\nfrom truedraw.compare.cli import run\n"
+    script += f"code = run({arguments.split()})\n{after}\nsys.exit(code)"
     return subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=False
     )

@@ -71,10 +71,7 @@ def test_every_fit_is_in_every_plot_in_its_own_colour(report):
 def test_the_page_renders_offline(report, tmp_path):
     report.save(page := tmp_path / "report.html")
     html = page.read_text(encoding="utf-8")
-    assert (
-        html.index("Verdict: differs") < html.index("<table") < html.index("<img")
-        and "Seed: 1." in html
-    )
+    assert html.index("Verdict: differs") < html.index("<table") < html.index("<img")
     assert all(url.startswith("data:") for url in re.findall(r'(?:src|href)="([^"]*)"', html))
     assert report._repr_html_().startswith("<iframe")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):

@@ -82,8 +82,9 @@ def test_gamma_normal_has_its_full_hastings_ratio():
 
 @pytest.mark.parametrize(("gamma_term", "mean"), [(0, 3.935), (1, 4.035)])
 def test_gamma_normal_without_its_hastings_terms(gamma_term, mean):
-    from numba import njit
     from math import lgamma, log
+
+    from numba import njit
 
     @njit
     def propose(rng, x):

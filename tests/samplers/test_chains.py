@@ -79,7 +79,7 @@ def test_impossible_settings(engine, options, message):
 
 
 def test_a_derived_variable_cannot_be_a_start():
-    with pytest.raises(ValueError, match="cannot set gamma"):
+    with pytest.raises(ValueError, match="determined by other variables"):
         samplers.metropolis(LogOdds(1, 2), init={"gamma": 0})
 
 

@@ -145,3 +145,9 @@ def test_an_unfinished_run_says_so():
         assert not samplers.gauss_seidel(Smoother(EXAMPLE, 1e5), max_sweeps=50).converged
     with pytest.raises(ValueError, match="omega must be above 0 and below 2"):
         samplers.gauss_seidel(Smoother(EXAMPLE, 1), omega=2)
+
+
+def test_a_multivariate_factor():
+    family = dataclasses.replace(OWN, factors=lambda _: {"pi": stats.dirichlet([1, 2, 4])})
+    fit = samplers.cavi(family, starts=[{"b": 0.0}]).draw(rng=1)
+    assert_follows(fit.posterior["pi"], stats.beta([1, 2, 4], [6, 5, 3]))

@@ -10,6 +10,7 @@ from oracle import assert_follows, assert_mean
 from scipy import stats
 
 from truedraw import samplers
+from truedraw.models import LogOdds
 
 
 @njit
@@ -144,3 +145,48 @@ def test_bounded_simplex_and_discrete_variables_and_changing_data():
     assert_follows(fit["pi"], stats.beta([1, 2, 4], [6, 5, 3]))
     pm.set_data({"rate": 40.0}, model=model)
     assert_mean(samplers.metropolis(model, draws=5000, rng=1).posterior["count"], 40)
+
+
+def test_a_density_may_work_in_place():
+    @njit
+    def density(s):
+        b = s["b"]
+        b -= 3.0
+        return -0.5 * (b * b).sum()
+
+    fit = samplers.metropolis(density, init={"b": [0.0, 0.0]}, draws=3000, rng=1)
+    assert_follows(fit.posterior["b"], stats.norm([3, 3]))
+
+
+def test_whole_numbers_and_masks_keep_their_types():
+    updates = {
+        "k": lambda _, s: np.array([1.0, 10, 100])[s["z"]].sum(),
+        "z": lambda rng, _: rng.random(3) < 2,
+    }
+    assert (
+        samplers.gibbs(updates, init={"z": np.ones(3, bool)}, draws=5, tune=0).posterior["k"] == 111
+    ).all()
+    weights = np.array([1.0, 2, 5])
+    fit = samplers.metropolis(
+        lambda k: np.log(weights[k]), lambda rng, _: (rng.integers(3), 0.0), init=0, tune=50, rng=1
+    )
+    assert_mean(fit.posterior["x"] == 2, 5 / 8)
+
+
+def test_an_own_proposal_sees_the_variables_themselves():
+    with pm.Model() as model:
+        pm.Beta("theta", 8, 4)
+    uniform = njit(lambda rng, _: (rng.random(), 0.0))
+    for target in LogOdds(7, 10), model:
+        fit = samplers.metropolis(target, uniform, init={"theta": 0.6}, draws=5000, rng=1)
+        assert_follows(fit.posterior["theta"], stats.beta(8, 4))
+
+
+def test_a_discrete_index_and_bounds_that_depend_on_another_variable():
+    with pm.Model() as model:
+        k = pm.Categorical("k", [0.2, 0.3, 0.5])
+        pm.Normal("y", pm.math.constant(np.arange(3.0))[k], 1, observed=1.0)
+        pm.Uniform("u", 0, pm.HalfNormal("s", 1))
+    fit = samplers.metropolis(model, init={"s": 0.01}, draws=5000, rng=1).posterior
+    assert_mean(fit["k"] == 1, 0.3 / (0.3 + 0.7 * math.exp(-0.5)))
+    assert_follows(fit["u"] / fit["s"], stats.uniform(), least_ess=1000)

@@ -73,5 +73,5 @@ def test_unknown_shape_keeps_its_digits_when_huge():
 
 
 def test_constant_data_with_unknown_shape_is_refused():
-    with pytest.raises(models.NotApplicableError, match=r"nearly constant.*Use gibbs"):
+    with pytest.raises(models.NotApplicableError, match=r"nearly constant.*Nor does any other"):
         samplers.rejection(G2([1e9, 1e9], a=None))
