@@ -120,7 +120,7 @@ CALLS = {
     ),
 }
 COMMANDS = {
-    "truedraw check, rows": (10**5, lambda n: "check {0} --against {0}".format(draws_file(n))),
+    "truedraw check, rows": (10**5, lambda n: f"check {draws_file(n)} --against {draws_file(n)}"),
     "truedraw compare, observations": (10**5, lambda n: f"compare normal {data_file(n)}"),
     "truedraw classify, rows": (4000, lambda n: "classify {0} {0} --json".format(counts_file(n))),
     "truedraw smooth, points": (10**5, lambda n: f"smooth {data_file(n)} --lam 500"),

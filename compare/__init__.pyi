@@ -9,6 +9,7 @@ from .comparison import side_by_side as side_by_side
 from .files import read_counts as read_counts
 from .files import read_data as read_data
 from .files import read_draws as read_draws
+from .findings import Finding as Finding
 from .model_plots import plot_curve as plot_curve
 from .model_plots import plot_induced_prior as plot_induced_prior
 from .model_plots import plot_step_sizes as plot_step_sizes
@@ -17,5 +18,4 @@ from .report import Report as Report
 from .sampler_plots import plot_convergence as plot_convergence
 from .sampler_plots import plot_envelope as plot_envelope
 from .sampler_plots import plot_region as plot_region
-from .verdicts import Finding as Finding
 from .verdicts import Judgement as Judgement

@@ -141,7 +141,16 @@ def assemble(
     notes += panel.model.remarks() if panel.model else []
     base = panel.trusted[0].name if panel.trusted else None
     return Report(
-        panel.title, panel.model, layout, rows, base, absent, notes, settings, details, inputs
+        panel.title,
+        panel.model,
+        layout,
+        rows,
+        base,
+        absent,
+        notes,
+        settings,
+        details,
+        inputs=inputs,
     )
 
 

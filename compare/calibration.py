@@ -22,10 +22,10 @@ from .documents import Card, Document, Heading, Notes, Part, Picture, Table
 from .draws import Draws, DrawSource, as_tree, match
 from .entries import Settings
 from .evidence import examine
-from .output import PathLike
-from .report import SCHEMA_VERSION
+from .findings import Finding
+from .output import SCHEMA_VERSION
 from .standard_errors import estimate
-from .verdicts import OVERWHELMING, Finding, Judgement, Verdict, needed_ess, round_up, sensitivity
+from .verdicts import OVERWHELMING, Judgement, Verdict, needed_ess, round_up, sensitivity
 
 type Sampler = Callable[[Any, np.random.Generator], DrawSource]
 
@@ -58,8 +58,6 @@ class Calibration(Document):
     judgement: Judgement
     settings: Settings
     seed: int | None
-    notes: list[str]
-    inputs: Sequence[PathLike] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -76,12 +74,19 @@ class Calibration(Document):
         shown = (self.ranks.rank(pct=True) - self.ranks).abs().max().nlargest(6).index
         values = {x: self.ranks[x].to_numpy()[None] for x in self.ranks.columns if x in shown}
         group = tree(prior_sbc=Layout.scalars(*values).dataset(values))
-        size = {"figsize": (9.5, 2.8 * -(-len(values) // 3))}
+        size = {
+            "figsize": (9.5, 2.8 * -(-len(values) // 3)),
+            "sharey": False,
+            "layout": "constrained",
+        }
         plot = styled(arviz_plots.plot_ecdf_pit)
-        return plot(group, backend="matplotlib", col_wrap=3, figure_kwargs=size)
+        level = 1 - self.settings.alpha
+        return plot(
+            group, envelope_prob=level, backend="matplotlib", col_wrap=3, figure_kwargs=size
+        )
 
     def parts(self, illustrated: bool) -> list[Part]:
-        about = [f"Model: {self.model!r}", f"Prior: {self.model.prior}"]
+        about = [f"Model: {self.model!r}", f"Prior: {self.model.prior}", *self.preface]
         headline = f"Verdict: {self.verdict}, over {len(self.ranks):,} simulated data sets."
         parts: list[Part] = [
             Heading(headline, about, self.verdict),
@@ -106,7 +111,7 @@ class Calibration(Document):
             )
             parts.append(Picture("Rank ECDF", caption, figure))
         seed = [] if self.seed is None else [f"The seed was {self.seed}."]
-        return [*parts, Notes("Notes", [*self.notes, *seed])]
+        return [*parts, Notes("Settings", [*seed, f"alpha is {self.settings.alpha:g}."])]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -119,7 +124,7 @@ class Calibration(Document):
                 "tolerance": self.settings.tolerance,
                 "seed": self.seed,
             },
-            "notes": self.notes,
+            "notes": self.preface,
             "runs": len(self.ranks),
             "failures": [{"seed": seed, "error": text} for seed, text in self.failures.items()],
             **self.judgement.to_dict(),
@@ -171,7 +176,7 @@ def calibrate(
     kept = np.array([result.kept for result in done.values()])
     judgement = _judge(ranks, kept, len(failures) / runs, settings)
     seed = int(rng) if isinstance(rng, int | np.integer) else None
-    return Calibration(model, ranks, failures, judgement, settings, seed, [])
+    return Calibration(model, ranks, failures, judgement, settings, seed)
 
 
 def _batches(
@@ -199,7 +204,7 @@ def _run_batch(sampler: Sampler, model: Model, seeds: list[int]) -> dict[int, _R
     for seed in seeds:
         try:
             outcomes[seed] = _run(sampler, model, np.random.default_rng(seed))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             where = f"{Path(frame.filename).name}, line {frame.lineno}"
             outcomes[seed] = f"{type(error).__name__}: {error} ({where})"
@@ -219,7 +224,8 @@ def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> _Ranks:
     if values.shape[2] >= screening.FEWEST_DRAWS:
         # The truth's rank is uniform only among independent draws, so thin by autocorrelation.
         values = values[:, :, screening.find_warmup(values) :]
-        slowest = estimate(screening.standardised(values), 256).inverse_ess.max()
+        z = screening.standardised(values)  # in an antithetic chain it is |z| that is slow
+        slowest = estimate(np.concatenate([z, np.abs(z)]), 256).inverse_ess.max()
         count = int(np.clip(0.7 / max(slowest, 1e-9), 1, MOST_KEPT))
     else:
         count = values.shape[1]  # too short to tell, so one draw a chain

@@ -60,6 +60,7 @@ class _Picture:
 
     shift: float
     log_ratio: float  # of spreads
+    log_factor: float  # of medians
     leading: str  # symptom
     stays: bool  # repeats values, as after a rejection
     independent: bool
@@ -99,6 +100,8 @@ def likely_causes(
                 ("hastings", 3.0 * stays),
             ]
             clues += [("variance-sd", 2.5), ("factor-two", 2.0)]
+    if (found["symptom"] == "range").all():  # a few wild values, as from warm-up in mid-file
+        clues.append(("exploration", 8.0))
     if fit.problems(100):
         clues.append(("exploration", 6.0))
     best: dict[str, Clue] = {}
@@ -128,6 +131,7 @@ def _picture(
     return _Picture(
         shift=float((own["median"] - there["median"]) / scale),
         log_ratio=float(np.log((own["scale"] or own["sd"]) / scale)),
+        log_factor=float(np.nan_to_num(np.log(own["median"] / there["median"]))),
         leading=str(scored.loc[scored["z"].idxmax(), "symptom"]),
         stays=_stays(values),
         independent=bool(own["ess_bulk"] > 0.8 * values.size),
@@ -139,7 +143,11 @@ def _picture(
 
 def _from_symptom(p: _Picture) -> Iterator[Clue]:
     small = abs(p.shift) < 1 and abs(p.log_ratio) < 0.5
-    spread_only = p.leading != "location" and abs(p.shift) < 0.3 + 0.3 * abs(p.log_ratio)
+    # A skewed positive variable can shrink a thousandfold and yet move by only a sd or two.
+    rescaled = p.positive and abs(p.log_factor) > 0.4 and abs(p.log_ratio / p.log_factor - 1) < 0.5
+    spread_only = (
+        not rescaled and p.leading != "location" and abs(p.shift) < 0.3 + 0.3 * abs(p.log_ratio)
+    )
     if p.stays:
         yield "hastings", 7.0 if small else 5.5
         yield "jacobian", 4.0 * p.positive
@@ -149,7 +157,8 @@ def _from_symptom(p: _Picture) -> Iterator[Clue]:
     else:
         slow = not p.independent
         yield "rejections-dropped", 7.0 * (slow and small and p.log_ratio > -0.03)
-        yield "always-accepts", 9.0 * (not p.mixed) + 5.0 * (p.log_ratio > 0.15)
+        yield "always-accepts", 9.0 * (not p.mixed) + (5.0 if slow else 3.8) * (p.log_ratio > 0.15)
+        yield "ignores-data", 7.6 * (p.independent and p.log_ratio > 0.7 and abs(p.log_factor) < 3)
         yield "envelope", (7.0 if p.leading != "location" else 4.2) * (p.independent and small)
         yield "prior-term", 5.0 * (not spread_only)
         yield "shape", 4.5 * (p.positive and small and not spread_only)
@@ -160,7 +169,7 @@ def _from_symptom(p: _Picture) -> Iterator[Clue]:
         yield "exploration", 5.0 * (p.log_ratio < 0 and not p.independent)
     elif not small:
         yield "rate-scale", (8.0 if abs(p.shift) > 2 or abs(p.log_ratio) > 1 else 5.0) * p.positive
-        yield "factor-two", 4.8
+        yield "factor-two", 8.5 if rescaled and 0.5 < abs(p.log_factor) < 1.1 else 4.8
         yield "variance-sd", 4.4
 
 
@@ -203,8 +212,12 @@ def _from_repairs(
             yield "variance-sd", 12.5, f"The sd of {name} is what its {word} should be."
     if p.positive and not (abs(p.shift) < 2 and abs(p.log_ratio) < 1):
         factor = np.median(x) / centre
-        if suspect.mended_by(x / factor):
-            yield "rate-scale", 10.0, f"The draws of {name} match once divided by {factor:.3g}."
+        if 0 < factor < math.inf and suspect.mended_by(x / factor):
+            yield (
+                "rate-scale",
+                8.0 if 0.5 < abs(p.log_factor) < 1.1 else 10.0,
+                f"The draws of {name} match once divided by {factor:.3g}.",
+            )
 
     bases = {name: x} if p.positive else {}
     if p.positive and stick.cuts[row, -1] <= 1:

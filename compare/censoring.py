@@ -1,6 +1,6 @@
 """How draws were rounded, or lost to underflow, so that the reference can suffer the same."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +15,32 @@ class Censoring:
     """One row a parameter: values are multiples of `unit` with at most `digits` digits.
 
     Values below `floor` became zero, and `noise` is the relative error of the arithmetic.
+    `lattices` has the values of any row that was rounded and then transformed.
     """
 
     unit: Array
     digits: Array
     floor: Array
     noise: Array
+    lattices: dict[int, Array]
+
+    def given(self, reference: Array) -> "Censoring":
+        """Small counts are never rounded: a chain that skips the odd ones is simply wrong."""
+        flat = reference.reshape(len(reference), -1)[:, :2000]
+        return self._without(((flat == np.rint(flat)) & (np.abs(flat) < 1000)).all(axis=1))
+
+    def of_reference(self, values: Array) -> "Censoring":
+        """A reference with few values is taken to be discrete, unless its unit is a fraction."""
+        sd = values.std(axis=(1, 2))
+        return self._without((sd == 0) | ((self.unit[:, 0] >= 1) & (self.unit[:, 0] > sd / 10)))
+
+    def _without(self, rows: Array) -> "Censoring":
+        return replace(
+            self,
+            unit=np.where(rows[:, None], 0.0, self.unit),
+            digits=np.where(rows[:, None], np.inf, self.digits),
+            lattices={row: points for row, points in self.lattices.items() if not rows[row]},
+        )
 
     def half_step(self, values: Array) -> Array:
         """How far each value (row, ...) may be from what it stands for."""
@@ -39,6 +59,9 @@ class Censoring:
             if self.unit[row] or np.isfinite(self.digits[row]):
                 step = np.maximum(self.unit[row], _digit_unit(x, self.digits[row]))
                 x[:] = np.where(step > 0, np.rint(x / np.maximum(step, _TINY)) * step, x)
+            if (points := self.lattices.get(row)) is not None:
+                nearest = points[((points[1:] + points[:-1]) / 2).searchsorted(x)]
+                x[:] = np.where((x < points[0]) | (x > points[-1]), x, nearest)
             x[np.abs(x) < self.floor[row]] = 0
             # A probability beside tiny ones is 1, give or take each sampler's own rounding.
             x[np.abs(x - 1) < 8 * self.noise[row]] = 1
@@ -77,7 +100,48 @@ def detect(values: Array) -> Censoring:
         sizes = np.abs(flat[row])
         smallest = sizes[sizes > 0].min(initial=np.inf)
         floor[row] = np.clip(1e3 * smallest, _TINY, 1e-12 * (sizes.max() or 1.0))
-    return Censoring(unit, digits, floor, noise)
+    lattices = {}
+    repeats = (np.diff(np.sort(picked, axis=1), axis=1) == 0).sum(axis=1) > 4
+    for row in np.flatnonzero(repeats):
+        points = np.unique(flat[row])
+        step = np.maximum(unit[row], _digit_unit(points[1:], digits[row]))
+        if _evenly_spaced(points) and np.mean(np.diff(points) > 1.5 * step) > 0.9:
+            lattices[int(row)] = points
+    return Censoring(unit, digits, floor, noise, lattices)
+
+
+def _evenly_spaced(points: Array) -> bool:
+    """Whether neighbouring gaps are alike, which for continuous draws happens 1 time in 20."""
+    gaps = np.diff(points)
+    alike = np.abs(np.diff(gaps)) < 0.1 * gaps[1:]
+    return bool(alike.size and alike.mean() > 0.2 + 1.5 / np.sqrt(alike.size))
+
+
+def recurs_irregularly(chains: Array) -> bool:
+    """Whether the chains often come back to earlier values that no rounding explains."""
+    flat = chains[:, :50_000].ravel()
+    points, visits = np.unique(flat[np.append(True, flat[1:] != flat[:-1])], return_counts=True)
+    return bool(np.mean(visits > 1) > 0.4 and not _evenly_spaced(points))
+
+
+def unify_constants(values: Array, reference: Array) -> tuple[Array, Array]:
+    """Where the reference is constant but for floating-point noise, remove that from both."""
+    middle = reference[:, :1, :1].copy()
+    for row in np.flatnonzero(np.ptp(reference, axis=(1, 2)) <= 1e-14 * np.abs(middle.ravel())):
+        reference[row] = middle[row]
+        values[row] = np.where(
+            np.isclose(values[row], middle[row], 1e-6, 0), middle[row], values[row]
+        )
+    return values, reference
+
+
+def blur(before: Array, after: Array) -> Array:
+    """Each row's rounding error in its own sds. A constant is allowed four digits."""
+    before, after = (x.reshape(len(x), -1)[:, :20_000] for x in (before, after))
+    size = np.maximum(np.abs(before).max(axis=1, keepdims=True), _TINY)
+    sd = (before / size).std(axis=1)
+    error = np.sqrt(np.square((after - before) / size).mean(axis=1))
+    return np.asarray(error / np.where(sd > 1e-14, sd, 1e-3))
 
 
 def _rounding(values: Array) -> tuple[float, float]:

@@ -95,7 +95,8 @@ def check(
         fit = prepare(tree, panel.layout, prob)
         panel.notes += [f"reference: {note}" for note in fit.notes]
         other = SampledReference(fit, "reference", "the other draws")
-        panel.admit(other, other.problems())
+        same = np.array_equal(fit.draws.values, candidate.fit.draws.values)
+        panel.admit(other, ["they are the very draws being checked"] if same else other.problems())
     return assemble(panel, {"draws": candidate}, settings, {}, inputs)
 
 

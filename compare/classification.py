@@ -1,7 +1,6 @@
 """The Dirichlet–multinomial classifier, scored on a test table."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,8 +13,7 @@ from truedraw.models.checks import Array, Seed
 from truedraw.models.dirichlet import Rule
 
 from .documents import Document, Heading, Notes, Part, Picture, Table
-from .output import PathLike
-from .report import SCHEMA_VERSION
+from .output import SCHEMA_VERSION
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +38,6 @@ class Classification(Document):
     replicated: pd.Series
     cell: int
     notes: list[str]
-    inputs: Sequence[PathLike] = ()
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -85,7 +82,9 @@ class Classification(Document):
             headline = f"{self.right} right and {self.wrong} wrong, of {total} test rows"
             headline += f" ({self.right / total:.1%})."
         rule = "posterior mean" if self.rule == "mean" else "full posterior predictive"
-        parts: list[Part] = [Heading(headline, [f"Rule: {rule}", f"Prior: {self.model.prior}"])]
+        parts: list[Part] = [
+            Heading(headline, [f"Rule: {rule}", f"Prior: {self.model.prior}", *self.preface])
+        ]
         columns = ["label", "training rows", "predicted", *(["right", "wrong"] if scored else [])]
         cells = []
         for index, (label, rows) in enumerate(
@@ -124,7 +123,7 @@ class Classification(Document):
             "schema_version": SCHEMA_VERSION,
             "rule": self.rule,
             "prior": self.model.prior,
-            "notes": self.notes,
+            "notes": [*self.preface, *self.notes],
             "training_rows": dict(zip(labels, self.model.rows, strict=True)),
             **scores,
             "largest_count": self.observed.index.max(),

@@ -109,7 +109,7 @@ def _normal_scores(values: Array) -> Array:
 def summarise_laws(laws: Mapping[str, Distribution], layout: Layout, prob: float) -> pd.DataFrame:
     """The same summary of known marginals. A moment that does not exist is NaN."""
     with np.errstate(all="ignore"):
-        moments = {name: laws[name].stats("mv") for name in layout.shapes}
+        moments = {name: laws[name].stats(moments="mv") for name in layout.shapes}
         quantiles = {
             name: laws[name].ppf(_levels(prob).reshape(-1, *[1] * len(shape)))
             for name, shape in layout.shapes.items()

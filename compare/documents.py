@@ -73,10 +73,15 @@ class Picture:
 type Part = Heading | Card | Table | Notes | Picture
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Document(ABC):
-    """A result that prints, displays in a notebook, and saves as HTML, JSON or CSV."""
+    """A result that prints, displays in a notebook, and saves as HTML, JSON or CSV.
 
-    inputs: Sequence[PathLike]
+    It is never saved over its `inputs`. `preface` is what must be read beside the headline.
+    """
+
+    inputs: Sequence[PathLike] = ()
+    preface: Sequence[str] = ()
 
     @abstractmethod
     def parts(self, illustrated: bool) -> list[Part]:

@@ -49,6 +49,8 @@ def as_tree(source: DrawSource, shapes: Mapping[str, tuple[int, ...]] | None = N
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "x")
     if isinstance(source, xr.Dataset):
+        if "sample" in source.indexes:  # as az.extract stacks them
+            source = source.unstack("sample")
         return tree(posterior=source)
     if isinstance(source, pd.Series):
         source = source.to_frame(source.name or "x")
@@ -133,9 +135,9 @@ def match(
     missing = [name for name in wanted.shapes if name not in found]
     if needed := [name for name in missing if name not in optional or not found]:
         raise ValueError(
-            f"the draws have no {', '.join(needed[:12])}; they have {available}. Rename with "
-            f"--map {next(iter(columns), 'OLD')}={needed[0]} (rename=), or compare fewer "
-            "variables with --var (var_names=)"
+            f"the draws have no {', '.join(needed[:12])}; they have {available}. Use the "
+            f"reference's names, or in check use --map OLD={needed[0]} (rename=), or --var (var_names=) "
+            "to compare fewer"
         )
     if missing:
         notes.append(f"Not compared, as the draws lack them: {', '.join(missing)}.")

@@ -12,9 +12,10 @@ from truedraw.models import Layout, checks
 from truedraw.models.base import Distribution
 
 from . import diagnostics
+from .findings import distances
 from .fits import Fit
 from .references import ExactReference, Reference, SampledReference
-from .verdicts import Judgement, distances, judge
+from .verdicts import Judgement, judge
 
 if TYPE_CHECKING:
     from truedraw.samplers import CaviFit

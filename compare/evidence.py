@@ -185,7 +185,7 @@ def _tabulate(tests: list[Tests], stick: Yardstick, alpha: float) -> pd.DataFram
     rows += [(row,) for row in strays.tolist()]
     return pd.DataFrame(
         {
-            "subject": [" and ".join(stick.labels[i] for i in r) or "all parameters" for r in rows],
+            "subject": [_subject([stick.labels[i] for i in r]) for r in rows],
             "symptom": np.append(each("symptom"), ["range"] * len(strays)),
             "difference": np.append(difference, blank),
             "error": np.append(error, blank),
@@ -194,3 +194,9 @@ def _tabulate(tests: list[Tests], stick: Yardstick, alpha: float) -> pd.DataFram
             "rows": rows,
         }
     )
+
+
+def _subject(labels: list[str]) -> str:
+    if len(labels) > 1:  # a pivot's name is a phrase
+        labels = [f"({x})" if " " in x.partition("[")[0] else x for x in labels]
+    return " and ".join(labels) or "all parameters"

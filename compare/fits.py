@@ -59,6 +59,12 @@ def prepare(
     """`warmup` draws are set aside from each chain; None looks for them."""
     whole, notes = match(tree["posterior"].to_dataset(), layout, rename, optional)
     notes += str(tree.attrs.get("notes", "")).splitlines()
+    if not screening.unusable(whole) and (count := screening.interleaved(whole.values)) > 1:
+        rounds = whole.values[:, 0, whole.values.shape[2] % count :].reshape(
+            len(whole.values), -1, count
+        )
+        whole = Draws(np.ascontiguousarray(rounds.swapaxes(1, 2)), whole.layout)
+        notes.append(f"The one chain holds {count} chains in turn, so it was split into them.")
     length = whole.values.shape[2]
     if warmup is None:
         warmup = 0 if screening.unusable(whole) else screening.find_warmup(whole.values)
@@ -75,7 +81,8 @@ def prepare(
     early = [whole.values[:, :, :warmup]] if warmup else []
     if "warmup_posterior" in tree.children and tree["warmup_posterior"].sizes.get("draw"):
         declared = tree["warmup_posterior"].to_dataset()
-        if set(declared.data_vars) == set(tree["posterior"].data_vars):
+        alike = set(declared.data_vars) == set(tree["posterior"].data_vars)
+        if alike and declared.sizes.get("chain", 1) == whole.values.shape[1]:
             early.insert(0, match(declared, whole.layout, rename)[0].values)
     early_draws = Draws(np.concatenate(early, axis=2), whole.layout) if early else None
 

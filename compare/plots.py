@@ -12,8 +12,8 @@ from truedraw.models.checks import Array
 from . import catalogue, figures, model_plots
 from .entries import Entry
 from .figures import GREY, Figure, styled, thinned, title
+from .findings import distances
 from .report_text import MOST_ROWS, colours
-from .verdicts import distances
 
 if TYPE_CHECKING:
     from .report import Report

@@ -21,6 +21,7 @@ from .draws import match
 BUDGET_SECONDS = 60.0
 CHAINS = 4
 SMALL_MODEL = 30  # parameters
+MOST_PYTHON_STEPS = 150_000  # gradients, which take about as long as compiling
 MOST_VALUES = 4e7
 
 type Run = Callable[[int, float, int], xr.DataTree]
@@ -36,15 +37,14 @@ def run_pymc(model: PymcModel, layout: Layout, ess: float, rng: np.random.Genera
     Divergences are answered by one run with shorter steps.
     """
     most = max(1000, int(MOST_VALUES / CHAINS / layout.size))
-    draws, accept = min(most, max(1000, int(ess / CHAINS * 1.25))), 0.85
+    draws, accept = min(most, 1250), 0.85
     checks.require_memory(4 * CHAINS * (draws + 1000) * layout.size, "PyMC's draws")
     with _quiet():
-        run = _stepping(model) if model.discrete_value_vars else _nuts(model, layout)
+        run = _stepping(model) if model.discrete_value_vars else _Nuts(model, layout)
         deadline = time.perf_counter() + BUDGET_SECONDS / 2
-        for _ in range(3):
-            started = time.perf_counter()
+        for _ in range(4):
             fit = run(draws, accept, int(rng.integers(2**31)))
-            seconds = time.perf_counter() - started
+            seconds = fit["posterior"].attrs["sampling_time"]
             for group in {"posterior", "warmup_posterior"} & set(fit.children):
                 fit[group] = layout.dataset({x: fit[group][x].to_numpy() for x in layout.shapes})
             fit["posterior"].attrs.update(sampling_time=seconds, sampler="pymc")
@@ -53,8 +53,10 @@ def run_pymc(model: PymcModel, layout: Layout, ess: float, rng: np.random.Genera
             if _diverging(fit).mean() > 0.2:  # past the help of shorter steps or more draws
                 break
             retry = divergence_problem(fit) is not None and accept < 0.99
-            cost = seconds * growth * (3 if retry else 1)
-            if not (retry or growth > 1.1) or time.perf_counter() + cost > deadline:
+            affordable = (deadline - time.perf_counter()) / seconds / (3 if retry else 1)
+            hopeless = affordable < max(1, growth / 10)
+            growth = min(growth, affordable)
+            if hopeless or not (retry or growth > 1.3):
                 break
             draws, accept = int(draws * growth), 0.99 if retry else accept
     return fit
@@ -106,36 +108,52 @@ def _through_python(model: PymcModel, layout: Layout) -> Any:
     )
 
 
-def _nuts(model: PymcModel, layout: Layout) -> Run:
-    import nutpie
+class _Nuts:
+    """nutpie, through Python for as long as that is quicker than compiling its wrapper."""
 
-    small = layout.size <= SMALL_MODEL
-    compiled = _through_python(model, layout) if small else nutpie.compile_pymc_model(model)
+    def __init__(self, model: PymcModel, layout: Layout) -> None:
+        self.model, self.steps_a_draw = model, 0.0
+        self.through_python = layout.size <= SMALL_MODEL
+        self.sampler = _through_python(model, layout) if self.through_python else self._compile()
 
-    def run(draws: int, accept: float, seed: int) -> xr.DataTree:
+    def _compile(self) -> Any:
+        import nutpie
+
+        self.through_python = False
+        return nutpie.compile_pymc_model(self.model)
+
+    def __call__(self, draws: int, accept: float, seed: int) -> xr.DataTree:
+        import nutpie
+
+        if self.through_python and CHAINS * draws * self.steps_a_draw > MOST_PYTHON_STEPS:
+            self.sampler = self._compile()
+        started = time.perf_counter()
         job = nutpie.sample(
-            compiled,
+            self.sampler,
             draws=draws,
             chains=CHAINS,
-            cores=1 if small else None,  # a PyTensor function serves one thread at a time
+            cores=1 if self.through_python else None,  # a PyTensor function serves one thread
             seed=seed,
             target_accept=accept,
             progress_bar=False,
             blocking=False,
         )
         try:
-            fit: xr.DataTree = job.wait(timeout=BUDGET_SECONDS)
+            fit: xr.DataTree = job.wait(timeout=BUDGET_SECONDS / (10 if self.through_python else 1))
         except TimeoutError:
             job.cancel()
-            raise PymcError(f"it did not finish in {BUDGET_SECONDS:.0f} seconds") from None
+            if not self.through_python:
+                raise PymcError(f"it did not finish in {BUDGET_SECONDS:.0f} seconds") from None
+            self.sampler = self._compile()
+            return self(draws, accept, seed)
         except KeyboardInterrupt:
             job.cancel()
             raise
         except RuntimeError as error:
             raise PymcError(str(error).splitlines()[0]) from None
+        self.steps_a_draw = float(fit["sample_stats"]["n_steps"].mean())
+        fit["posterior"].attrs["sampling_time"] = time.perf_counter() - started
         return fit
-
-    return run
 
 
 def _stepping(model: PymcModel) -> Run:

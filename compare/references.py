@@ -1,5 +1,6 @@
 """What draws are judged against: a closed form, a distribution, PyMC or other draws."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ class ExactReference:
     name: str = "exact"
     title: str = "the closed form"
     derived: frozenset[str] = frozenset()
+    ess = math.inf
 
     def yardstick(self, draws: Draws, ess: float) -> Yardstick:
         tied = not self.derived.isdisjoint(draws.layout.shapes)
@@ -42,6 +44,10 @@ class SampledReference:
     fit: Fit
     name: str
     title: str
+
+    @property
+    def ess(self) -> float:
+        return self.fit.ess
 
     def yardstick(self, draws: Draws, ess: float) -> Yardstick:
         sample = self.fit.independent
@@ -79,7 +85,7 @@ class _Modern:
         self.cdf, self.sf, self.ppf, self.support = law.cdf, law.ccdf, law.icdf, law.support
         self.pdf = law.pdf
         self.rvs = lambda size, random_state: law.sample(size[:2], rng=random_state)
-        self.stats = lambda _: (law.mean(), law.variance())
+        self.stats = lambda moments: (law.mean(), law.variance())
 
 
 def is_distribution(reference: object) -> bool:

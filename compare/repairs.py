@@ -45,9 +45,11 @@ class Suspect:
         if not (np.isfinite(values).all() and inflation < 10):  # NaN fails this too
             return np.inf
         bins = self.cuts.searchsorted(values)
-        mass = np.bincount(bins, np.broadcast_to(weights, bins.shape), BINS)
-        z = mass @ self.table / mass.sum() / self.errors
-        return float(z @ z / inflation)
+        weights = np.broadcast_to(weights / weights.mean(), bins.shape)
+        mean, second = (np.bincount(bins, w, BINS) / bins.size for w in (weights, weights**2))
+        # Weights make a score noisier where they are large.
+        variance = np.maximum(1, second @ self.table**2)
+        return float(np.sum((mean @ self.table / self.errors) ** 2 / variance))
 
     def mended_by(self, values: Array | None = None, log_weights: Array | None = None) -> float:
         """Support from 0 to 1 for a repair: above 0 only if the draws then match."""
@@ -59,8 +61,7 @@ class Suspect:
         if not np.isfinite(logs).all() or logs.std() == 0:
             return 0.0, 0.0
         low, high = -1.5 / logs.std(), 1.5 / logs.std()
-        location = self.table[self.cuts.searchsorted(self.values)] @ [1, 0, 0, 0, 0, 0, 0, 0]
-        spread = self.table[self.cuts.searchsorted(self.values), 1]
+        location, spread = self.table[self.cuts.searchsorted(self.values), :2].T
         # The score that the weights move most pins k down, by bisection.
         score = max(location, spread, key=lambda s: abs(np.mean(s * (logs - logs.mean()))))
         score = score * np.sign(np.mean(score * (logs - logs.mean())))

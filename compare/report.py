@@ -1,7 +1,7 @@
 """The result of `check` and `side_by_side`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -19,13 +19,12 @@ from .causes import Cause
 from .diagnostics import COLUMNS
 from .documents import Document, Part
 from .entries import Entry, Settings
-from .output import PathLike
-from .verdicts import Finding, Judgement, Verdict, distances, worst
+from .findings import Finding, distances
+from .output import SCHEMA_VERSION, PathLike
+from .verdicts import Judgement, Verdict, worst
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-SCHEMA_VERSION = 1
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +44,6 @@ class Report(Document):
     notes: list[str]
     settings: Settings
     details: Mapping[str, Any]
-    inputs: Sequence[PathLike]
 
     @property
     def judgements(self) -> dict[str, Judgement]:
@@ -155,7 +153,7 @@ class Report(Document):
             "prior": self.model.prior if self.model else None,
             "distance_from": self.base,
             "settings": {**asdict(self.settings), **self.details},
-            "notes": self.notes,
+            "notes": [*self.preface, *self.notes],
             "fits": fits,
             "versions": self.versions,
         }

@@ -30,7 +30,7 @@ def colours(report: "Report") -> dict[str, str]:
 def parts(report: "Report", illustrated: bool) -> list[Part]:
     about = [f"Model: {report.title}" if report.model else f"Reference: {report.title}"]
     about += [f"Prior: {report.model.prior}"] if report.model else []
-    heading = Heading(_headline(report), about, report.verdict)
+    heading = Heading(_headline(report), [*about, *report.preface], report.verdict)
     cards = [
         Card(name, entry.status, [*entry.judgement.lines(), *_rates(entry)], colours(report)[name])
         for name, entry in report.entries.items()

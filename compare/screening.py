@@ -1,6 +1,7 @@
 """Faults that show in the draws alone: leftover warm-up, copies, NaN and short chains."""
 
 import numpy as np
+from scipy import fft
 
 from truedraw.models.checks import Array
 
@@ -40,6 +41,21 @@ def standardised(values: Array) -> Array:
     with np.errstate(over="ignore"):
         z = ((values - middle[:, None, None]) / scale[:, None, None]).astype(np.float32)
     return np.asarray(np.clip(z, -3, 3, out=z))
+
+
+def interleaved(values: Array) -> int:
+    """The number of chains that one chain holds in turn, as flattened walkers do; or 1.
+
+    Its autocorrelation then skips the short lags, where a standard error would look for it.
+    """
+    if values.shape[1] > 1 or values.shape[2] < 1000:
+        return 1
+    z = standardised(values[:8, :, -200_000:])[:, 0]
+    z -= z.mean(axis=1, keepdims=True)
+    covariance = fft.irfft(np.square(np.abs(fft.rfft(z, 2 * z.shape[1]))).sum(axis=0))
+    correlation = covariance[: int(z.shape[1] ** 0.5)] / max(covariance[0], 1e-30)
+    lag = 2 + int(correlation[2:].argmax())
+    return lag if correlation[lag] > 0.2 + 3 * np.abs(correlation[1:lag]).max() else 1
 
 
 def find_warmup(values: Array) -> int:

@@ -4,14 +4,24 @@ import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import special
 
 from truedraw.models import Exact, Layout
 from truedraw.models.base import Distribution
 from truedraw.models.checks import Array
 
-from . import censoring, scores
+from . import censoring, scores, strays
+from .censoring import Censoring
 from .draws import Draws
+
+COARSEST = 0.35  # rounding error, in sds: that of a step of 1.2 sds
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something that rules out "agrees" without proving a difference."""
+
+    problem: str
+    advice: str
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,9 @@ class Yardstick:
     bins: Array
     joint: Array
     strays: Array
+    doubts: list[Doubt]
     sample: Array | None = None
-    information: Array | float = 1.0  # the share left after rounding
+    blur: float = 0.0  # the largest rounding error, in sds
     tables: Array = field(init=False)
 
     def __post_init__(self) -> None:
@@ -59,23 +70,34 @@ def from_exact(draws: Draws, exact: Exact, ess: float, derived: bool = False) ->
     layout, values = draws.layout, draws.values
     lost = censoring.detect(values)
     laws = [exact.marginals[name] for name in layout.shapes if name in exact.marginals]
-    strays = _exact_strays(draws, laws, lost) if laws else None
+    chances = strays.under_laws(draws, laws, lost) if laws else None
     whole = len(layout.shapes) == len(exact.layout.shapes)
-    if laws and (layout.size == 1 or (whole and not derived)):
+    rng = np.random.default_rng(seed_from(values))
+    if chances is not None and (layout.size == 1 or (whole and not derived)):
         with np.errstate(all="ignore"):
-            if found := _analytic(draws, exact if whole else None, laws, lost):
-                labels, cuts, bins, joint = found
-                probabilities = np.diff(scores.LEVELS, prepend=0, append=1)
-                assert strays is not None
-                every = np.broadcast_to(probabilities, (len(bins), scores.BINS))
-                return Yardstick(labels, cuts, every, bins, joint, strays)
+            found = _analytic(draws, exact if whole else None, laws, lost)
+        if found:
+            labels, cuts, bins, joint = found
+            shares = np.tile(np.diff(scores.LEVELS, prepend=0, append=1), (len(bins), 1))
+            doubts = _resampled(values)
+            if layout.size > len(layout.shapes):
+                doubts += _broken_sums(draws, Draws.of(exact.sample((1, 4), rng), layout), lost)
+            return Yardstick(labels, cuts, shares, bins, joint, chances, doubts)
     size = int(max(4000, min(max(20_000, 10 * ess), 1e6, 1e7 / layout.size)))
-    simulated = exact.sample((4, size // 4), np.random.default_rng(seed_from(values)))
-    return from_sample(draws, Draws.of(simulated, layout).values, size, strays)
+    simulated = Draws.of(exact.sample((4, size // 4), rng), layout)
+    return _sampled(draws, simulated.values, lost, size, chances)
+
+
+def _resampled(values: Array) -> list[Doubt]:
+    """A continuous variable never returns to a value, unless its draws were copied or resampled."""
+    if not censoring.recurs_irregularly(values[0]):
+        return []
+    problem = "many draws are copies of others, out of order, so their Monte Carlo error is unknown"
+    return [Doubt(problem, "Give each chain as it was drawn, not resampled or shuffled.")]
 
 
 def _analytic(
-    draws: Draws, exact: Exact | None, laws: list[Distribution], lost: censoring.Censoring
+    draws: Draws, exact: Exact | None, laws: list[Distribution], lost: Censoring
 ) -> tuple[list[str], Array, Array, Array] | None:
     """Labels, cuts, bins and independent rows; None if rounding could bias them visibly."""
     labels, cuts, count = draws.layout.labels(), _quantiles(laws), draws.values[0].size
@@ -83,7 +105,7 @@ def _analytic(
     blur = lost.half_step(cuts[:, 1:]) * np.sqrt(count)
     if any(hasattr(law, "pmf") for law in laws) or not (blur[:, 1:] < 2 * gaps).all():
         return None
-    if not (blur[:, :-1] < 2 * gaps).all():
+    if lost.lattices or not (blur[:, :-1] < 2 * gaps).all():
         return None
     bins = scores.to_bins(draws.values, cuts)
     if exact is None or exact.pivots is None:
@@ -111,24 +133,18 @@ def _analytic(
     return list(rows), np.vstack([cuts, pivot_cuts[new]]), np.vstack([bins, pivot_bins[new]]), joint
 
 
-def _exact_strays(draws: Draws, laws: list[Distribution], lost: censoring.Censoring) -> Array:
-    """A union bound, which holds under any autocorrelation. Early draws may be warm-up."""
-    late = draws.values[:, :, draws.values.shape[2] // 2 :]
-    ends = np.stack([late.min(axis=(1, 2)), late.max(axis=(1, 2))], axis=1)
-    low, high = (ends + [8, -8] * np.maximum(lost.half_step(ends) / 8, lost.noise * abs(ends))).T
-    low, high = draws.layout.split(low), draws.layout.split(high)
-    with np.errstate(all="ignore"):
-        beyond = {
-            name: np.minimum(law.cdf(low[name]), law.sf(high[name]))
-            for name, law in zip(draws.layout.shapes, laws, strict=True)
-        }
-    return np.asarray(np.nan_to_num(2 * late[0].size * draws.layout.join(beyond), nan=1.0))
+def from_sample(draws: Draws, sample: Array, ess: float) -> Yardstick:
+    """Against other draws, which may have been rounded as well."""
+    values = censoring.detect(sample).of_reference(sample).apply(draws.values)
+    return _sampled(Draws(values, draws.layout), sample, censoring.detect(draws.values), ess, None)
 
 
-def from_sample(draws: Draws, sample: Array, ess: float, strays: Array | None = None) -> Yardstick:
-    """Cut at the quantiles of reference draws, with both sets censored alike."""
-    lost, lost_there = censoring.detect(draws.values), censoring.detect(sample)
-    values, censored = (lost.apply(lost_there.apply(each)) for each in (draws.values, sample))
+def _sampled(
+    draws: Draws, sample: Array, lost: Censoring, ess: float, chances: Array | None
+) -> Yardstick:
+    """Cut at the quantiles of reference draws, once they are censored like these."""
+    labels, units, lost = draws.layout.labels(), lost.unit[:, 0], lost.given(sample)
+    values, censored = censoring.unify_constants(lost.apply(draws.values), lost.apply(sample))
     ordered = np.sort(censored.reshape(len(censored), -1), axis=1)
     cuts = ordered[:, (np.maximum(scores.LEVELS, scores.LEVELS[1]) * ordered.shape[1]).astype(int)]
     # Two programs may spell the same discrete value a bit or two apart.
@@ -136,40 +152,49 @@ def from_sample(draws: Draws, sample: Array, ess: float, strays: Array | None = 
     cuts[:, 0] -= slack[:, 0]
     cuts[:, 1:] += slack[:, 1:]
     sample_bins = scores.to_bins(censored, cuts)
-    probabilities = scores.shares(sample_bins)
-    if strays is None:
-        strays = _sample_strays(values, ordered[:, 0], ordered[:, -1], ess)
-    # Rounding hides shifts, whereas a discrete reference or underflow has nothing more to show.
-    rounded = (lost.unit[:, 0] > 0) | np.isfinite(lost.digits[:, 0])
-    information = np.ones(len(values))
-    for row in np.flatnonzero(rounded):
-        before = np.unique(sample[row].ravel()[:20_000], return_counts=True)[1]
-        information[row] = _information(probabilities[row]) / _information(before / before.sum())
-    bins, rows = scores.to_bins(values, cuts), np.arange(len(values))
+
+    doubts, blur = [], censoring.blur(sample, censored)
+    if blur.max() > COARSEST:
+        problem = f"{labels[blur.argmax()]} takes values too coarse to show the reference's spread"
+        doubts.append(Doubt(problem, "If it was rounded, save more digits."))
+    for row in np.flatnonzero((units > 1) & (lost.unit[:, 0] == 0)):
+        if np.mean(sample[row] % units[row] != 0) > 0.2:
+            problem = f"{labels[row]} takes only multiples of {units[row]:g}, unlike the reference"
+            doubts.append(Doubt(problem, "Check that the proposal can reach every value."))
+    if chances is None:
+        chances = strays.under_sample(values, ordered, ess)
+        if found := strays.outlier(values, ordered):
+            problem = f"{labels[found[0]]} reaches {found[1]:.6g}, far beyond the reference's draws"
+            doubts.append(Doubt(problem, "If that is a real tail, lengthen the reference."))
+    doubts += _broken_sums(draws, Draws(sample, draws.layout), lost)
     return Yardstick(
-        draws.layout.labels(), cuts, probabilities, bins, rows, strays, sample_bins, information
+        labels,
+        cuts,
+        scores.shares(sample_bins),
+        scores.to_bins(values, cuts),
+        np.arange(len(values)),
+        chances,
+        doubts,
+        sample_bins,
+        float(blur.max()),
     )
 
 
-def _information(probabilities: Array) -> float:
-    """The variance of the normal score once it is known only by its bin."""
-    p = probabilities[probabilities > 0]
-    bell = np.exp(-(special.ndtri(np.clip(np.append(0, p.cumsum()), 0, 1)) ** 2) / 2)
-    return float(np.sum(np.diff(bell) ** 2 / p) / (2 * np.pi) + 1e-9)
-
-
-def _sample_strays(values: Array, low: Array, high: Array, ess: float) -> Array:
-    """Markov's bound on every chain spending most of its time outside the reference's range.
-
-    The chance of lying so many ranges beyond it is taken from a tail as heavy as the Cauchy's.
-    """
-    late = values[:, :, values.shape[2] // 2 :]
-    low, high = low[:, None, None], high[:, None, None]
-    outside = np.flatnonzero(((late < low) | (late > high)).mean(axis=2).min(axis=1) > 0.5)
-    strays = np.ones(len(values))
-    for row in outside:
-        gap = np.median(np.maximum(low[row] - late[row], late[row] - high[row]), axis=1)
-        width = max((high[row] - low[row]).item(), 1e-9 * abs(high[row].item()), 1e-300)
-        with np.errstate(over="ignore"):
-            strays[row] = np.minimum(1, 16 / ess / (1 + gap / width))[:4].prod()
-    return strays
+def _broken_sums(draws: Draws, reference: Draws, lost: Censoring) -> list[Doubt]:
+    """A vector whose sum is fixed in the reference, as on a simplex, must keep it here."""
+    few = draws.values[:, :, -100:]
+    own, slack = (Draws(x, draws.layout).variables() for x in (few, lost.half_step(few)))
+    doubts = []
+    for name, values in Draws(reference.values[:, :1, -50:], draws.layout).variables().items():
+        totals, size = values.sum(axis=-1), np.abs(values).sum(axis=-1).max()
+        if (
+            values.ndim > 2
+            and np.ptp(totals, axis=1).max() < 1e-9 * size < np.ptp(values, axis=1).max()
+        ):
+            error = np.abs(own[name].sum(axis=-1) - totals[:, :1]) - slack[name].sum(axis=-1)
+            if error.max() > 1e-5 * size:
+                problem = (
+                    f"the sum of {name} is fixed in the reference, and off by {error.max():.2g}"
+                )
+                doubts.append(Doubt(problem, "Check how it is normalised."))
+    return doubts

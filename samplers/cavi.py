@@ -62,6 +62,14 @@ class CaviFit:
         """A frozen SciPy distribution for each variable."""
         return self.family.factors(self.best.parameters)
 
+    def __getstate__(self) -> dict[str, object]:
+        # The family is made of closures, which do not pickle, and only `factors` needs it.
+        return self.__dict__ | {
+            "factors": self.factors,
+            "family": None,
+            "model": self.model if isinstance(self.model, Model) else None,
+        }
+
     def draw(self, draws: int = 1000, *, chains: int = 4, rng: Seed = None) -> xr.DataTree:
         """Independent draws from the factors, marked as approximate."""
         trial = np.random.default_rng(0)

@@ -32,6 +32,7 @@ def pymc_target(model: PymcModel, *, constrained: bool) -> Target:
     It is over PyMC's unconstrained values, or if `constrained` over the free variables themselves.
     """
     variables = [*model.basic_RVs, *model.potentials, *model.deterministics]
+    variables += [model.rvs_to_values[observed] for observed in model.observed_RVs]
     digest = hashlib.sha256(repr([id(variable) for variable in variables]).encode())
     for shared in _shared_data(variables):
         value = np.asarray(shared.get_value(borrow=True))

@@ -1,6 +1,7 @@
 """Samplers for calibration, in a module of their own so that other processes can import them."""
 
 import numpy as np
+from scipy import signal, special
 
 from truedraw.models import Normal
 
@@ -28,3 +29,13 @@ def too_narrow(model, rng):
 
 def flaky(model, rng):
     return exact(model, rng) if rng.random() > 0.15 else 1 / 0
+
+
+def antithetic(model, rng):
+    """Right, with a mean that settles at once and a spread that does not."""
+    noise = rng.standard_normal((2, 400))
+    noise[:, 1:] *= np.sqrt(1 - 0.95**2)
+    score, z = signal.lfilter([1], [1, 0.95], noise)
+    mu, sigma2 = model.exact().marginals.values()
+    variance = sigma2.ppf(special.ndtr(z))
+    return {"mu": mu.mean() + score * np.sqrt(variance / (model.x.size + 1)), "sigma2": variance}

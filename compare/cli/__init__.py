@@ -45,7 +45,11 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("TRUEDRAW_TRACEBACK"):
             raise
-        kind = "" if isinstance(error, ValueError | TypeError | OSError) else f"{error!r:.30}: "
+        kind = (
+            ""
+            if isinstance(error, ValueError | TypeError | OSError)
+            else f"{type(error).__name__}: "
+        )
         click.echo(f"error: {kind}{printable(' '.join(str(error).split()))}", err=True)
     finally:
         log.removeHandler(handler)

@@ -45,9 +45,7 @@ def classify(
     """
     if bool(train) != bool(test):
         raise click.UsageError("give both TRAIN and TEST, or neither")
-    inputs = options.check_outputs([train, test], report)
-    if probabilities is not None:
-        output.writable(probabilities, inputs)
+    inputs = options.check_outputs([train, test], report, probabilities)
 
     from truedraw.models import DirichletMultinomial
 
@@ -128,11 +126,10 @@ def smooth(
         plot = next(name for name in names if not Path(name).exists())
     if plot != "none" and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"cannot write {plot}: its name must end in .png, .svg or .pdf")
-    outputs = [
-        output.writable(x, [data] if data else []) for x in (curve, plot) if x not in (None, "none")
-    ]
-    if len(set(outputs)) < len(outputs):
-        raise ValueError("--output and --plot name the same file")
+    if curve is not None and Path(curve).suffix.lower() == ".json":
+        raise ValueError("--output writes CSV; use --json for JSON")
+    outputs = [path for path in (curve, plot) if path is not None and path != "none"]
+    options.check_outputs([data], None, *outputs)
     model, notes = options.build_model("smoother", data, given)
 
     import numpy as np
@@ -140,8 +137,6 @@ def smooth(
     from scipy import special
 
     from truedraw.models import checks
-
-    from ..report import SCHEMA_VERSION
 
     law = model.exact().marginals["theta"]
     theta, reach = (
@@ -174,10 +169,10 @@ def smooth(
     if curve is not None:
         output.write_text(curve, output.to_csv(pd.DataFrame(columns)))
     if as_json:
-        about = {"schema_version": SCHEMA_VERSION, "lam": model.lam, "sigma": model.noise_sd}
+        about = {"schema_version": output.SCHEMA_VERSION, "lam": model.lam, "sigma": model.noise_sd}
         click.echo(output.to_json(about | {"prob": prob, "prior": model.prior, **columns}))
     elif curve is None:
         click.echo(output.to_csv(pd.DataFrame(columns)), nl=False)
     if outputs:
-        click.echo(f"Wrote {' and '.join(output.printable(x.name) for x in outputs)}", err=True)
+        click.echo(f"Wrote {' and '.join(map(output.printable, outputs))}", err=True)
     return 0

@@ -1,5 +1,6 @@
 """Options that several commands share, and what is done with a command's result."""
 
+import dataclasses
 import importlib.util
 import re
 import sys
@@ -139,28 +140,35 @@ def run_user_code(function: Callable[[], Any], file: str) -> Any:
 
 
 def check_outputs(
-    inputs: Iterable[str | None], report: str | None, save: str | None = None
+    inputs: Iterable[str | None], report: str | None, *others: str | None, save: str | None = None
 ) -> list[str]:
     """Refuse unwritable outputs before any work is done. Returns the input files."""
     named = [Path(each) for each in inputs if each]
     files = [str(file) for each in named for file in (each.iterdir() if each.is_dir() else [each])]
+    outputs = [output.writable(path, files) for path in (report, *others) if path is not None]
+    outputs += [] if save is None else [output.writable(save, folder=True)]
+    if twice := [path for path in outputs if outputs.count(path) > 1]:
+        raise ValueError(f"two outputs have the same name, {twice[0].name}")
     if report is not None:
-        output.writable(report, files)
         Document.check_suffix(report)
-    if save is not None:
-        output.writable(save, folder=True)
     return files
 
 
 def deliver(
-    result: Any, notes: list[str], inputs: list[str], as_json: bool, report: str | None
+    result: Any,
+    preface: list[str],
+    inputs: list[str],
+    as_json: bool,
+    report: str | None,
+    save: str | None = None,
 ) -> None:
-    """Print a result, and write its report."""
-    result.notes[:0] = notes
-    result.__dict__["inputs"] = inputs
+    """Print a result, and write its report and fits."""
+    result = dataclasses.replace(result, preface=preface, inputs=inputs)
     colour = sys.stdout.isatty()
     width = terminal_width() if colour else 80
     click.echo(result.to_json() if as_json else result.to_text(colour=colour, width=width))
     if report is not None:
         result.save(report)
         click.echo(f"Wrote {output.printable(report)}", err=True)
+    if save is not None:
+        click.echo(f"Wrote {', '.join(path.name for path in result.save_fits(save))}", err=True)

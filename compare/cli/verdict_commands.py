@@ -45,7 +45,7 @@ def compare(
     MODEL is normal, g2, dirichlet-multinomial, log-odds, rayleigh or smoother. Without DATA, it
     runs on a built-in example.
     """
-    inputs = options.check_outputs([data], report, save)
+    inputs = options.check_outputs([data], report, save=save)
     passed = "proposal", "draws", "tune", "reference", "prob", "alpha", "tolerance"
     settings = {key: rest.pop(key) for key in passed}
     model, notes = options.build_model(name, data, rest)
@@ -62,7 +62,8 @@ def compare(
         progressbar=sys.stderr.isatty(),
         **settings,
     )
-    return _finish(result, notes, inputs, as_json, report, save)
+    options.deliver(result, notes, inputs, as_json, report, save)
+    return EXIT_CODES[result.verdict]
 
 
 def _starts(words: tuple[str, ...], shapes: dict[str, tuple[int, ...]]) -> list[dict[str, Any]]:
@@ -121,7 +122,7 @@ def check(
     settings = {key: rest.pop(key) for key in ("warmup", "prob", "alpha", "tolerance")}
     if not name and (stray := [k for k, v in {**rest, "data": data}.items() if v is not None]):
         raise click.UsageError(f"--{stray[0]} goes with --model")
-    inputs = options.check_outputs([*draws, *against, data], report, save)
+    inputs = options.check_outputs([*draws, *against, data], report, save=save)
     rename = [pair for word in renames for pair in options.pairs(word, "--map")]
     if len(dict(rename)) < len(rename):
         raise ValueError("--map renames a column twice")
@@ -138,7 +139,8 @@ def check(
     result = check(
         list(draws), reference, rename=dict(rename), var_names=chosen, rng=seed, **settings
     )
-    return _finish(result, notes, inputs, as_json, report, save)
+    options.deliver(result, notes, inputs, as_json, report, save)
+    return EXIT_CODES[result.verdict]
 
 
 def _pymc_model(spec: str) -> Any:
@@ -150,20 +152,6 @@ def _pymc_model(spec: str) -> Any:
     if not is_pymc_model(model):
         raise ValueError(f"{spec} must be a pm.Model, or a function that returns one")
     return model
-
-
-def _finish(
-    result: Any,
-    notes: list[str],
-    inputs: list[str],
-    as_json: bool,
-    report: str | None,
-    save: str | None = None,
-) -> int:
-    options.deliver(result, notes, inputs, as_json, report)
-    if save is not None:
-        click.echo(f"Wrote {', '.join(path.name for path in result.save_fits(save))}", err=True)
-    return EXIT_CODES[result.verdict]
 
 
 @click.command()
@@ -200,4 +188,5 @@ def calibrate(
     if result.ranks.empty:
         failed_seed, error = next(iter(result.failures.items()))
         raise ValueError(f"every run failed; the one with seed {failed_seed} raised {error}")
-    return _finish(result, notes, inputs, as_json, report)
+    options.deliver(result, notes, inputs, as_json, report)
+    return EXIT_CODES[result.verdict]

@@ -19,7 +19,7 @@ def read_data(path: PathLike, column: str | None = None) -> NDArray[np.float64]:
     table = Table(read_lines(Path(path)))
     table.refuse_summary_row()
     positions = _choose(table, None if column is None else str(column))
-    values = table.numbers(positions)
+    values = table.numbers(positions, logical=True)
     table.refuse(
         positions, ~np.isfinite(values), "is missing or not finite; correct it or delete the row"
     )
@@ -39,8 +39,12 @@ def _choose(table: Table, column: str | None) -> Positions:
         stray = ends[~table.filled[ends]] if not table.filled[ends[:-1]].any() else ends[:0]
         return np.delete(np.arange(len(table.cells)), stray)
 
-    numeric = [j for j in table.columns() if not table.is_text[j]]
-    candidates = [j for j in numeric if not table.is_row_index(j)] or numeric
+    columns = table.columns()
+    others = [j for j in columns if table.is_text[j] or not table.is_row_index(j)]
+    # Row numbers never stand in for data that are text, so that the text is refused by name.
+    candidates = [j for j in others if not table.is_text[j]] or others[-1:] or columns
+    if not table.has_header and len(table.lines) == 1:  # one line has no columns to choose among
+        return table.grid(columns)
     if len(candidates) != 1 and not (everything and candidates):
         names = listing([table.names[j] for j in candidates])
         raise ValueError(

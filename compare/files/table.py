@@ -72,8 +72,11 @@ class Table:
     def text(self, column: int) -> NDArray[Any]:
         return np.asarray(self.cells.take(self.grid([column])[:, 0]))
 
-    def numbers(self, positions: Positions) -> NDArray[np.float64]:
-        """These cells as floats. NA, NaN and Inf are kept; anything else unclear is refused."""
+    def numbers(self, positions: Positions, *, logical: bool = False) -> NDArray[np.float64]:
+        """These cells as floats. NA, NaN and Inf are kept; anything else unclear is refused.
+
+        With `logical`, cells that are all TRUE or FALSE become 1 and 0.
+        """
         cells = (
             self.cells if positions.size == len(self.cells) else self.cells.take(positions.ravel())
         )
@@ -81,6 +84,8 @@ class Table:
         with suppress(pa.ArrowInvalid):
             return np.array(cells.cast(pa.float64())).reshape(positions.shape)
         cells = pc.utf8_lower(cells)
+        if logical and matches(cells, "^(true|false)$").all():
+            return matches(cells, "true").astype(float).reshape(positions.shape)
         cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), "nan", cells)
         if (commas := matches(cells, r"\d,\d")).any():
             if (points := matches(cells, r"\d\.\d")).any():

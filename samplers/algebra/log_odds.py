@@ -15,7 +15,7 @@ from ..interfaces import Marginal, Target
 @step
 def log_shares(log_odds: float) -> tuple[float, float]:
     """log(p) and log(1 - p), without overflow at any log-odds."""
-    log_larger = -math.log1p(math.exp(-abs(log_odds)))
+    log_larger = -math.log(1 + math.exp(-abs(log_odds)))  # as exact as a sum needs, and fast
     return log_larger + min(log_odds, 0.0), log_larger - max(log_odds, 0.0)
 
 

@@ -4,15 +4,15 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from calibration_samplers import MODEL, exact, flaky, prior, slow, too_narrow
+from calibration_samplers import MODEL, antithetic, exact, flaky, prior, slow, too_narrow
 
 from truedraw import compare, samplers
 from truedraw.models import DirichletMultinomial, Normal
 
 
-@pytest.mark.parametrize("sampler", [exact, slow])
+@pytest.mark.parametrize("sampler", [exact, slow, antithetic])
 def test_right_samplers_agree_however_slow(sampler):
-    result = compare.calibrate(sampler, MODEL, runs=600, tolerance=0.3, rng=1)
+    result = compare.calibrate(sampler, MODEL, runs=1000, tolerance=0.3, rng=1)
     assert result.verdict == "agrees" and list(result.ranks) == ["mu", "sigma2", "log likelihood"]
 
 

@@ -206,7 +206,7 @@ def test_every_form_of_draws_gives_the_same_table(tmp_path):
     turned = tree.posterior.to_dataset().transpose("draw", "chain")
     tables = [
         compare.check(form, MODEL).table
-        for form in (draws, tree, frame, turned, tmp_path / "draws.csv")
+        for form in (draws, tree, frame, turned, az.extract(tree), tmp_path / "draws.csv")
     ]
     for table in tables[1:]:
         pd.testing.assert_frame_equal(table, tables[0])
@@ -254,6 +254,7 @@ def test_every_form_of_reference():
 def test_a_bad_reference_blames_no_sampler():
     stuck = noise(4, 1000) + np.arange(4)[:, None]
     report = compare.check({"x": noise(4, 2000)}, {"x": stuck})
+    assert compare.check(noise(4, 2000), {"x": noise(4, 2000)}).verdict == "inconclusive"
     assert report.verdict == "inconclusive" and report.entries["reference"].status == "failed"
 
 
@@ -331,3 +332,74 @@ def test_real_draws_from_stan(shared):
     )
     assert report.verdict == "inconclusive"
     assert report.table.loc[("theta", "draws"), "mean"] == approx(0.2488, abs=5e-5)
+
+
+def outliers(x, value, every):
+    x[:, 150::every] = value
+    return x
+
+
+EVEN = 2 * np.random.default_rng(0).binomial(100, 0.5, (4, 2000))
+UNIFORM = special.ndtr(noise(4, 2000))
+
+
+@pytest.mark.parametrize(
+    ("x", "reference"),
+    [
+        (UNIFORM.round(), stats.uniform()),
+        (UNIFORM, stats.bernoulli(0.5)),
+        (UNIFORM, {"x": UNIFORM[::-1].round()}),
+        (1 + 0.1 * noise(4, 2000), {"x": np.ones((4, 2000))}),
+        (EVEN, stats.poisson(100)),
+        ((0.3 * noise(4, 2000)).round(), stats.norm(0, 0.3)),
+        (outliers(noise(4, 2000), 1e6, 400), {"x": noise(8, 2000)[4:]}),
+        (outliers(noise(4, 2000), 1e6, 9999), NORMAL),
+        (np.random.default_rng(0).permuted(np.tile(noise(3000), (4, 1)), axis=1), NORMAL),
+    ],
+)
+def test_neither_rounding_nor_bounded_scores_excuse_nonsense(x, reference):
+    assert compare.check({"x": x}, reference).verdict != "agrees"
+
+
+@pytest.mark.parametrize(
+    ("value", "agrees"), [(0.333333, True), (1 / 3 + 1e-16, True), (0.0, False), (0.4, False)]
+)
+def test_a_constant_beside_a_variable(value, agrees):
+    z = noise(8, 2000)
+    reference = {"z": z[4:], "c": (z[4:] + 1 / 3) - z[4:]}
+    assert (
+        compare.check({"z": z[:4], "c": np.full((4, 2000), value)}, reference).verdict == "agrees"
+    ) == agrees
+
+
+def test_a_simplex_must_sum_to_one():
+    model = DirichletMultinomial([4, 2, 7])
+    pi = exact_draws(model)["pi"] * (1 + 0.01 * noise(4, 2000, 1))
+    assert "the sum of pi" in compare.check({"pi": pi}, model).judgements["draws"].reason
+
+
+def test_rounded_and_then_transformed():
+    draws = exact_draws(draws=10_000)
+    sd = np.sqrt(draws["sigma2"]).round(2)
+    assert compare.check(draws | {"sigma2": sd**2}, MODEL).verdict == "agrees"
+    assert (
+        compare.check(draws | {"sigma2": (sd + 0.01) ** 2 * 1.0000001}, MODEL).verdict == "differs"
+    )
+
+
+def test_flattened_walkers_are_told_apart():
+    walkers = zoo.autoregression(0.9, count=32)(np.random.default_rng(1), 2000)["x"]
+    report = compare.check(walkers.T.ravel(), NORMAL)
+    assert "holds 32 chains" in report.notes[0] and report.verdict == "agrees"
+    assert report.table.equals(compare.check(walkers, NORMAL).table)
+    for phi in -0.9, 0, 0.9:
+        assert not compare.check(
+            zoo.autoregression(phi, count=1)(np.random.default_rng(1), 9000), NORMAL
+        ).notes
+
+
+def test_a_short_reference_is_named_as_the_limit():
+    reason = (
+        compare.check(noise(4, 5000), {"x": noise(6, 5000)[4:, :200]}).judgements["draws"].reason
+    )
+    assert "the reference has only" in reason

@@ -163,3 +163,16 @@ def test_real_files():
     digits = read_counts(SHARED / "digits-train.csv", labelled=True)
     assert digits.counts.shape == (3822, 64)
     assert np.bincount(digits.labels).tolist() == [375, 389, 380, 389, 387, 376, 377, 387, 380, 382]
+
+
+def test_row_numbers_never_stand_in_for_the_data(tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text(",x\n0,True\n1,True\n2,False\n")
+    assert read_data(path).tolist() == [1, 1, 0]
+    for text, said in (
+        ('"","w"\n"1","2.9kg"\n"2","0.4kg"\n"3","3kg"\n', "2.9kg"),
+        ("c(2.9, 0.4, 3.8)\n", "2.9"),
+    ):
+        path.write_text(text)
+        with pytest.raises(ValueError, match=said):
+            read_data(path)

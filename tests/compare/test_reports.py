@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import pickle
 import re
 import shutil
 
@@ -165,3 +166,7 @@ def test_a_file_is_whole_or_absent_and_never_an_input(report, tmp_path, monkeypa
         compare.check(draws, stats.norm()).save(alias)
     with pytest.raises(ValueError, match="is not a folder"):
         report.save(old / "report.json")
+
+
+def test_a_report_pickles(report):
+    assert str(pickle.loads(pickle.dumps(report))) == str(report)

@@ -147,6 +147,20 @@ def test_bounded_simplex_and_discrete_variables_and_changing_data():
     assert_mean(samplers.metropolis(model, draws=5000, rng=1).posterior["count"], 40)
 
 
+def test_changed_observations_are_seen():
+    with pm.Model(coords={"i": list("abcd")}) as model:
+        pm.Normal(
+            "y",
+            pm.Normal("mu", 0, 10),
+            1,
+            observed=pm.Data("data", np.zeros(4), dims="i"),
+            dims="i",
+        )
+    for value in 0.0, 30.0:
+        pm.set_data({"data": np.full(4, value)}, model=model)
+        assert_mean(samplers.metropolis(model, rng=1).posterior["mu"], value * 4 / 4.01)
+
+
 def test_a_density_may_work_in_place():
     @njit
     def density(s):
