@@ -74,15 +74,14 @@ class Calibration(Document):
         shown = (self.ranks.rank(pct=True) - self.ranks).abs().max().nlargest(6).index
         values = {x: self.ranks[x].to_numpy()[None] for x in self.ranks.columns if x in shown}
         group = tree(prior_sbc=Layout.scalars(*values).dataset(values))
-        size = {
-            "figsize": (9.5, 2.8 * -(-len(values) // 3)),
-            "sharey": False,
-            "layout": "constrained",
-        }
-        plot = styled(arviz_plots.plot_ecdf_pit)
-        level = 1 - self.settings.alpha
-        return plot(
-            group, envelope_prob=level, backend="matplotlib", col_wrap=3, figure_kwargs=size
+        size = 9.5, 2.8 * -(-len(values) // 3)
+        return styled(arviz_plots.plot_ecdf_pit)(
+            group,
+            envelope_prob=1 - self.settings.alpha,
+            backend="matplotlib",
+            visuals={"p_value_text": False},  # it would round the default alpha to 0.00
+            col_wrap=3,
+            figure_kwargs={"figsize": size, "sharey": False, "layout": "constrained"},
         )
 
     def parts(self, illustrated: bool) -> list[Part]:
@@ -106,9 +105,7 @@ class Calibration(Document):
             import matplotlib.pyplot as plt
 
             plt.close(figure := self.plot().viz["figure"].item())
-            caption = (
-                "The ranks' ECDF less the uniform's, with ArviZ's test of each quantity alone."
-            )
+            caption = "The ranks' ECDF less the uniform's. ArviZ marks suspicious stretches."
             parts.append(Picture("Rank ECDF", caption, figure))
         seed = [] if self.seed is None else [f"The seed was {self.seed}."]
         return [*parts, Notes("Settings", [*seed, f"alpha is {self.settings.alpha:g}."])]

@@ -136,8 +136,8 @@ def match(
     if needed := [name for name in missing if name not in optional or not found]:
         raise ValueError(
             f"the draws have no {', '.join(needed[:12])}; they have {available}. Use the "
-            f"reference's names, or in check use --map OLD={needed[0]} (rename=), or --var (var_names=) "
-            "to compare fewer"
+            f"reference's names, or in check rename with --map OLD={needed[0]} (rename=), or "
+            "compare fewer with --var (var_names=)"
         )
     if missing:
         notes.append(f"Not compared, as the draws lack them: {', '.join(missing)}.")
