@@ -28,16 +28,20 @@ def numpy_exact(model, draws):
     return sample
 
 
-def jags(model, draws):
-    """Conjugate Gibbs on sufficient statistics. Returns seconds, less start-up, and the draws."""
+def jags(model, draws, sufficient):
+    """Conjugate Gibbs, on sufficient statistics or raw data. Returns seconds, and the draws."""
     (n, mean, squares), (mu0, a0, b0) = model.statistics, model.conjugate
-    declaration = f"""model {{
-        tau ~ dgamma({a0}, {b0}); mu ~ dnorm({mu0}, tau); sigma2 <- 1 / tau
-        average ~ dnorm(mu, {n} * tau); squares ~ dgamma({(n - 1) / 2}, tau / 2) }}"""
+    prior = f"tau ~ dgamma({a0}, {b0}); mu ~ dnorm({mu0}, tau); sigma2 <- 1 / tau"
+    if sufficient:
+        likelihood = f"average ~ dnorm(mu, {n} * tau); squares ~ dgamma({(n - 1) / 2}, tau / 2)"
+        data = f"average <- {mean!r}\nsquares <- {squares!r}\n"
+    else:
+        likelihood = f"for (i in 1:{n}) {{ x[i] ~ dnorm(mu, tau) }}"
+        data = f"x <- c{tuple(model.x.tolist())}\n"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "model.bug").write_text(declaration)
-        (folder / "data.R").write_text(f"average <- {mean!r}\nsquares <- {squares!r}\n")
+        (folder / "model.bug").write_text(f"model {{ {prior}; {likelihood} }}")
+        (folder / "data.R").write_text(data)
 
         def run(count, then=""):
             script = 'model in "model.bug"\ndata in "data.R"\ncompile, nchains(4)\ninitialize\n'
@@ -48,7 +52,7 @@ def jags(model, draws):
             return time.perf_counter() - started
 
         seconds = min(run(draws) for _ in range(3)) - min(run(1) for _ in range(3))
-        run(draws, "coda *")  # writing text is left off the clock
+        run(draws, "coda *")  # writing text, like start-up, is left off the clock
         return seconds, compare.read_draws(*folder.glob("CODA*"))
 
 

@@ -57,13 +57,9 @@ def gibbs():
     show("Gibbs, two cores", two, "NumPy, exact", limit, 1.7)
     if shutil.which("jags"):
         ours = ess_rate(lambda: samplers.gibbs(CONJUGATE, draws=MILLION, cores=1, rng=1), CONJUGATE)
-        show(
-            "Gibbs, conjugate prior",
-            ours,
-            "JAGS",
-            rate(*peers.jags(CONJUGATE, 100_000), CONJUGATE),
-            30,
-        )
+        for peer, sufficient in ("JAGS, raw data", False), ("JAGS, sufficient", True):
+            theirs = rate(*peers.jags(CONJUGATE, 100_000, sufficient), CONJUGATE)
+            show("Gibbs, conjugate prior", ours, peer, theirs, 30)
 
 
 def metropolis():
@@ -100,7 +96,7 @@ def exact_samplers():
         def pdf(self, x):
             return np.exp(-x * x / 2)
 
-    for b in 1, 4.5:
+    for b in 0.5, 1, 2, 4.5:
         inverse = sampling.NumericalInversePolynomial(
             Bell(), domain=(b, np.inf), center=b + 0.1, random_state=rng
         )

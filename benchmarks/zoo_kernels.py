@@ -5,8 +5,10 @@ import math
 import numpy as np
 from numba import njit
 
+compiled = njit(cache=True, error_model="numpy")  # a wrong sampler may overflow, as in NumPy
 
-@njit(cache=True)
+
+@compiled
 def gamma_metropolis(rng, draws, shape, proposal, step, fault):
     """A Gamma(shape, 1) target, by a log-normal, additive or exponential proposal."""
     out = np.empty(draws)
@@ -44,7 +46,7 @@ def gamma_metropolis(rng, draws, shape, proposal, step, fault):
     return out
 
 
-@njit(cache=True)
+@compiled
 def normal_gibbs(rng, draws, x, mu0, a0, b0, fault):
     n, mean = x.size, x.mean()
     squares = ((x - mean) ** 2).sum()
@@ -64,7 +66,7 @@ def normal_gibbs(rng, draws, x, mu0, a0, b0, fault):
     return out
 
 
-@njit(cache=True)
+@compiled
 def normal_metropolis(rng, draws, x, mu0, a0, b0, proposal, fault):
     """The conjugate Normal model, by gamma-normal proposals or a walk on log(sigma2)."""
 
@@ -96,7 +98,7 @@ def normal_metropolis(rng, draws, x, mu0, a0, b0, proposal, fault):
     return out
 
 
-@njit(cache=True)
+@compiled
 def gaussian_sweeps(rng, draws, precision, metropolis, fault):
     """A multivariate Normal, one coordinate at a time."""
     size = len(precision)
@@ -122,7 +124,7 @@ def gaussian_sweeps(rng, draws, precision, metropolis, fault):
     return out
 
 
-@njit(cache=True)
+@compiled
 def walk(rng, draws, target, step, start):
     """A right Metropolis sampler, on targets that are hard in different ways."""
 

@@ -1,10 +1,8 @@
 """Simulation-based calibration: over many data sets, is the truth's rank uniform?"""
 
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,32 +14,19 @@ from truedraw.models.checks import Array, Seed
 from truedraw.models.layout import tree
 from truedraw.samplers.progress import progress_bar
 
-from . import references, screening
+from . import references
+from .calibration_runs import LIKELIHOOD, Ranks, Sampler, run_all
 from .causes import Cause
 from .documents import Card, Document, Heading, Notes, Part, Picture, Table
-from .draws import Draws, DrawSource, as_tree, match
+from .draws import Draws
 from .entries import Settings
 from .evidence import examine
 from .findings import Finding
 from .output import SCHEMA_VERSION
-from .standard_errors import estimate
 from .verdicts import OVERWHELMING, Judgement, Verdict, needed_ess, round_up, sensitivity
 
-type Sampler = Callable[[Any, np.random.Generator], DrawSource]
-
-LIKELIHOOD = "log likelihood"
 MOST_RUNS = 10**6
-MOST_KEPT = 200  # thinned draws that the truth is ranked among
 MOST_LOST = 0.02  # share of failed runs past which the rest are a biased selection
-
-
-@dataclass(frozen=True)
-class _Ranks:
-    """One run: the truth's randomised rank for each quantity, among `kept` thinned draws."""
-
-    labels: list[str]
-    ranks: Array
-    kept: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,17 +141,17 @@ def calibrate(
     if runs > MOST_RUNS:
         raise ValueError(f"runs must be at most {MOST_RUNS:,}; got {runs:,}")
     checks.require_memory(6 * runs * model.layout.size, f"{runs:,} runs")
-    model._sample_prior((), np.random.default_rng(0))  # an improper prior is refused here
+    model.draw_prior(1, rng=0)  # an improper prior is refused here
     if rng is None:
         rng = int(np.random.default_rng().integers(10**9))
     seeds = checks.generator(rng).integers(2**53, size=runs).tolist()  # JSON keeps 53 bits
 
-    outcomes: dict[int, _Ranks | str] = {}
+    outcomes: dict[int, Ranks | str] = {}
     with progress_bar("calibrating", runs, progressbar) as advance:
-        for batch in _batches(sampler, model, seeds, executor):
+        for batch in run_all(sampler, model, seeds, executor):
             outcomes |= batch
             advance(len(batch))
-    done = {seed: result for seed in seeds if isinstance(result := outcomes[seed], _Ranks)}
+    done = {seed: result for seed in seeds if isinstance(result := outcomes[seed], Ranks)}
     failures = {seed: result for seed in seeds if isinstance(result := outcomes[seed], str)}
     ranks = pd.DataFrame([dict(zip(r.labels, r.ranks, strict=True)) for r in done.values()])
     ranks = ranks.set_axis(pd.Index(list(done), name="seed")).dropna(axis=1)
@@ -174,75 +159,6 @@ def calibrate(
     judgement = _judge(ranks, kept, len(failures) / runs, settings)
     seed = int(rng) if isinstance(rng, int | np.integer) else None
     return Calibration(model, ranks, failures, judgement, settings, seed)
-
-
-def _batches(
-    sampler: Sampler, model: Model, seeds: list[int], executor: Executor | None
-) -> Iterator[dict[int, _Ranks | str]]:
-    if executor is None:
-        yield from (_run_batch(sampler, model, [seed]) for seed in seeds)
-        return
-    size = max(1, len(seeds) // 200)
-    batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-    futures = {executor.submit(_run_batch, sampler, model, batch): batch for batch in batches}
-    try:
-        for future in as_completed(futures):
-            try:
-                yield future.result()
-            except Exception as error:  # a worker died, or the sampler could not be sent to it
-                yield dict.fromkeys(futures[future], f"{type(error).__name__}: {error}")
-    finally:
-        for future in futures:
-            future.cancel()
-
-
-def _run_batch(sampler: Sampler, model: Model, seeds: list[int]) -> dict[int, _Ranks | str]:
-    outcomes: dict[int, _Ranks | str] = {}
-    for seed in seeds:
-        try:
-            outcomes[seed] = _run(sampler, model, np.random.default_rng(seed))
-        except (Exception, SystemExit) as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{Path(frame.filename).name}, line {frame.lineno}"
-            outcomes[seed] = f"{type(error).__name__}: {error} ({where})"
-    return outcomes
-
-
-def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> _Ranks:
-    truth, fresh = model.simulate(rng)
-    result = sampler(fresh, rng)
-    result = result.draw(rng=rng) if hasattr(result, "factors") else result
-    group = as_tree(result, model.layout.shapes)["posterior"].to_dataset()
-    draws = match(group, model.layout, optional=model.derived)[0]
-    if not np.isfinite(draws.values).all():
-        raise ValueError("the sampler returned NaN or infinite draws")
-
-    values = draws.values
-    if values.shape[2] >= screening.FEWEST_DRAWS:
-        # The truth's rank is uniform only among independent draws, so thin by autocorrelation.
-        values = values[:, :, screening.find_warmup(values) :]
-        z = screening.standardised(values)  # in an antithetic chain it is |z| that is slow
-        slowest = estimate(np.concatenate([z, np.abs(z)]), 256).inverse_ess.max()
-        count = int(np.clip(0.7 / max(slowest, 1e-9), 1, MOST_KEPT))
-    else:
-        count = values.shape[1]  # too short to tell, so one draw a chain
-    flat = values.reshape(len(values), -1)
-    picked = flat[:, np.linspace(flat.shape[1], 0, count, endpoint=False).astype(int) - 1]
-
-    # The truth goes last, through the same arithmetic as the draws.
-    quantities = np.column_stack([picked, draws.layout.join(truth)])
-    labels = draws.layout.labels()
-    if model.observed_name and draws.layout.size == model.layout.size:
-        with np.errstate(all="ignore"):
-            likelihood = fresh.log_likelihood(draws.layout.split(quantities.T)).sum(axis=-1)
-        quantities = np.vstack([quantities, np.nan_to_num(likelihood, nan=-np.inf)])
-        labels = [*labels, LIKELIHOOD]
-    others, true = quantities[:, :-1], quantities[:, -1:]
-    # Values that differ only by rounding or underflow are ties, which are broken at random.
-    tied = np.isclose(others, true, rtol=1e-14, atol=1e-290)
-    below = ((others < true) & ~tied).sum(axis=1)
-    ranks = (below + rng.random(len(true)) * (tied.sum(axis=1) + 1)) / (count + 1)
-    return _Ranks(labels, ranks, count)
 
 
 def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) -> Judgement:

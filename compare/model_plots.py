@@ -41,7 +41,7 @@ def plot_curve(model: Smoother, prob: float = 0.9) -> Figure:
 def plot_induced_prior(model: LogOdds, *, draws: int = 100_000, rng: Seed = 0) -> Figure:
     """The prior on the log-odds that a uniform theta induces, by Monte Carlo and in closed form."""
     _require(model, LogOdds)
-    gamma = model.prior_predictive(draws, rng=rng)["prior"]["gamma"].to_numpy()
+    gamma = model.draw_prior(draws, rng=rng)["prior"]["gamma"].to_numpy()
     counts, edges = np.histogram(gamma, np.linspace(-7, 7, 71))
     fig, axes = figures.grid(1, 1, 2.3, legend=True)
     x = np.linspace(-7, 7, 400)

@@ -7,94 +7,20 @@ import numpy as np
 from matplotlib.colors import to_rgb
 from scipy import ndimage, special
 
-from truedraw.models.checks import Array
-
 from . import catalogue, figures, model_plots
 from .entries import Entry
 from .figures import GREY, Figure, styled, thinned, title
 from .findings import distances
-from .report_text import MOST_ROWS, colours
+from .plot_view import View
+from .report_text import MOST_ROWS
 
 if TYPE_CHECKING:
     from .report import Report
 
-MOST_PANELS, WORST_PANELS, MOST_CHAINS = 6, 3, 8
+MOST_CHAINS = 8
 
 
-class _View:
-    """The parameters that a report shows, and each entry's draws or law for them."""
-
-    def __init__(self, report: "Report") -> None:
-        size = report.layout.size
-        self.report, self.colours = report, colours(report)
-        self.labels = report.worst_parameters(size if size <= MOST_PANELS else WORST_PANELS)
-        shapes = report.layout.shapes.items()
-        elements = ((name, index) for name, shape in shapes for index in np.ndindex(shape))
-        self.elements = dict(zip(report.layout.labels(), elements, strict=True))
-        # The closed form is drawn last, on top.
-        self.entries = dict(sorted(report.entries.items(), key=lambda item: item[0] == "exact"))
-        self.chained = {
-            name: entry
-            for name, entry in report.entries.items()
-            if entry.fit and entry.status != "approximate"
-        }
-        trusted = [entry for entry in report.entries.values() if entry.status == "reference"]
-        self.base = (trusted or list(report.entries.values()))[-1]
-
-    def having(self, label: str) -> Iterator[tuple[str, Entry]]:
-        return ((name, e) for name, e in self.entries.items() if label in e.summary.index)
-
-    def legend(self, fig: Figure, *without: str) -> None:
-        figures.legend(fig, {n: self.colours[n] for n in self.report.entries if n not in without})
-
-    def chains(self, entry: Entry, label: str, warmup: bool = False) -> Array:
-        draws = entry.fit and (entry.fit.warmup if warmup else entry.fit.draws)
-        if not draws or label not in (labels := draws.layout.labels()):
-            return np.empty((0, 0))
-        values = draws.values[labels.index(label)]
-        return np.where(np.isfinite(values), values, np.nan)
-
-    def finite(self, entry: Entry, label: str) -> Array:
-        values = self.chains(entry, label).ravel()
-        return values[~np.isnan(values)]
-
-    def law(self, entry: Entry, label: str, method: str, at: Array) -> Array | None:
-        """One element's density or quantiles, if the entry knows them exactly."""
-        name, index = self.elements[label]
-        law: Any = (entry.laws or {}).get(name)
-        if not hasattr(law, method):
-            return None
-        if not hasattr(law, "dist"):
-            return np.asarray(getattr(law, method)(at.reshape(-1, *[1] * len(index)))[:, *index])
-
-        def own(parameter: Any) -> Any:  # evaluating every element's law would be slow
-            return np.broadcast_to(parameter, self.report.layout.shapes[name])[index]
-
-        keywords = {key: own(value) for key, value in law.kwds.items()}
-        return np.asarray(getattr(law.dist, method)(at, *map(own, law.args), **keywords))
-
-    def quantiles(self, entry: Entry, label: str, levels: Array) -> Array:
-        if (known := self.law(entry, label, "ppf", levels)) is not None:
-            return known
-        values = self.finite(entry, label)
-        return np.quantile(thinned(values, 200_000), levels) if values.size else levels * np.nan
-
-    def limits(self, label: str) -> tuple[float, float]:
-        """A range that holds the bulk of every fit, and little of a heavy tail."""
-        ends = []
-        for _, entry in self.having(label):
-            q = self.quantiles(entry, label, np.array([0.001, 0.16, 0.84, 0.999]))
-            reach = 3 * (q[2] - q[1]) or np.inf
-            ends += [max(q[0], q[1] - reach), min(q[3], q[2] + reach)]
-        ends = [end for end in ends if np.isfinite(end)] or [0.0]
-        low, high = min(ends), max(ends)
-        least = 1e-12 * abs(low) or 1.0
-        return (
-            (low, high) if high - low > 1e-13 * abs(low) + 1e-280 else (low - least, high + least)
-        )
-
-
-def _posteriors(view: _View) -> Figure:
+def _posteriors(view: View) -> Figure:
     fig, axes = figures.wrapped_grid(len(view.labels), 2.3, legend=True)
     for ax, label in zip(axes, view.labels, strict=True):
         edges = np.linspace(*view.limits(label), 257)
@@ -117,7 +43,7 @@ def _posteriors(view: _View) -> Figure:
     return fig
 
 
-def _intervals(view: _View) -> Figure:
+def _intervals(view: View) -> Figure:
     names = list(view.report.entries)
     fig, axes = figures.wrapped_grid(len(view.labels), 0.25 * len(names) + 0.2, sharey=True)
     for ax, label in zip(axes, view.labels, strict=True):
@@ -139,7 +65,7 @@ def _shades(colour: str, count: int) -> list[Any]:
     return [np.add(np.multiply(to_rgb(colour), 1 - t), t) for t in np.linspace(0, 0.6, count)]
 
 
-def _by_fit(view: _View, height: float) -> tuple[Figure, Iterator[tuple[Any, str, Entry, str]]]:
+def _by_fit(view: View, height: float) -> tuple[Figure, Iterator[tuple[Any, str, Entry, str]]]:
     """A row of panels for each parameter, with a column for each fit."""
     fig, axes = figures.grid(
         len(view.labels), len(view.chained), height, sharex="col", sharey="row"
@@ -155,7 +81,7 @@ def _by_fit(view: _View, height: float) -> tuple[Figure, Iterator[tuple[Any, str
     )
 
 
-def _traces(view: _View) -> Figure:
+def _traces(view: View) -> Figure:
     fig, panels = _by_fit(view, 1.25)
     limits = {label: view.limits(label) for label in view.labels}
     for ax, label, entry, colour in panels:
@@ -174,7 +100,7 @@ def _traces(view: _View) -> Figure:
     return fig
 
 
-def _ranks(view: _View) -> Figure:
+def _ranks(view: View) -> Figure:
     fig, panels = _by_fit(view, 1.1)
     levels = np.linspace(0, 1, 41)
     for ax, label, entry, colour in panels:
@@ -195,7 +121,7 @@ def _ranks(view: _View) -> Figure:
     return fig
 
 
-def _qq(view: _View) -> Figure:
+def _qq(view: View) -> Figure:
     fig, axes = figures.wrapped_grid(len(view.labels), 2.3, legend=True)
     levels = special.ndtr(np.linspace(-2.6, 2.6, 41))
     for ax, label in zip(axes, view.labels, strict=True):
@@ -212,7 +138,7 @@ def _qq(view: _View) -> Figure:
     return fig
 
 
-def _joint(view: _View) -> Figure:
+def _joint(view: View) -> Figure:
     labels = view.report.layout.labels()
     pairs = [f.parameter.split(" and ") for f in view.report.findings]
     x, y = next(
@@ -231,7 +157,7 @@ def _joint(view: _View) -> Figure:
     return fig
 
 
-def _elbo(view: _View) -> Figure:
+def _elbo(view: View) -> Figure:
     fits = {name: entry.cavi for name, entry in view.entries.items() if entry.cavi}
     fig, axes = figures.wrapped_grid(len(fits), 2.1)
     for ax, (name, fit) in zip(axes, fits.items(), strict=True):
@@ -243,7 +169,7 @@ def _elbo(view: _View) -> Figure:
     return fig
 
 
-def _overview(view: _View) -> Figure:
+def _overview(view: View) -> Figure:
     fig, axes = figures.grid(2, 1, 1.6, legend=True, sharex=True)
     position = {label: index for index, label in enumerate(view.report.layout.labels())}
     for name, entry in view.entries.items():
@@ -267,7 +193,7 @@ def _overview(view: _View) -> Figure:
     return fig
 
 
-_PLOTS: dict[str, tuple[str, str, Callable[[_View], Figure]]] = {
+_PLOTS: dict[str, tuple[str, str, Callable[[View], Figure]]] = {
     "overview": (
         "Every parameter",
         "Each fit's location and spread against the reference's. Later plots show the worst few.",
@@ -301,7 +227,7 @@ _PLOTS: dict[str, tuple[str, str, Callable[[_View], Figure]]] = {
 
 
 def available(report: "Report") -> list[str]:
-    view = _View(report)
+    view = View(report)
     applies = {
         "overview": report.layout.size > MOST_ROWS,
         "traces": bool(view.chained),
@@ -324,5 +250,5 @@ def draw(report: "Report", name: str) -> Figure:
     if name not in (names := available(report)):
         raise ValueError(f"this report has no plot {name!r}; it has {', '.join(names)}")
     if name in _PLOTS:
-        return _PLOTS[name][2](_View(report))
+        return _PLOTS[name][2](View(report))
     return model_plots.PLOTS[name][2](report.model)

@@ -201,11 +201,8 @@ def _settings(report: "Report") -> Notes:
             warmup = entry.fit.warmup.values.shape[2] if entry.fit.warmup else 0
             line = f"{name}: {chains} × {draws:,} draws"
             line += f" after {warmup:,} of warm-up" if warmup else ""
-            line += (
-                f", {entry.fit.attrs['proposal']} proposal" * 1
-                if "proposal" in entry.fit.attrs
-                else ""
-            )
+            if "proposal" in entry.fit.attrs:
+                line += f", {entry.fit.attrs['proposal']} proposal"
             lines.append(line + (f", in {entry.seconds:.2g} s." if entry.seconds > 0 else "."))
     lines.append(", ".join(f"{name} {number}" for name, number in report.versions.items()) + ".")
     return Notes("Settings", lines)

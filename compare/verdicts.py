@@ -95,46 +95,38 @@ def judge(fit: Fit, references: Sequence[Reference], alpha: float, tolerance: fl
             causes = likely_causes(fit, stick, table, level, summary)
             return Judgement("differs", reason, found, causes, detectable, None, evidence)
 
-    doubts += [doubt for stick in sticks for doubt in stick.doubts]
-    if not (problems or doubts) and _shortfall(detectable, tolerance) <= 1:
-        reason = f"No difference from {against}. Ruled out: {sizes_in_words(detectable)}."
+    doubts += sticks[-1].doubts
+    if fit.copying:
+        doubts.insert(0, Doubt(fit.copying, "Give each chain its own random stream."))
+    if doubts:
+        reason = f"No verdict, because {doubts[0].problem}. {doubts[0].advice}"
+        causes = (Cause.named("one-seed"),) if fit.copying else ()
+        return Judgement("inconclusive", reason, (), causes, detectable, None, evidence)
+    shortfall, sizes = _shortfall(detectable, tolerance), sizes_in_words(detectable)
+    if not problems and shortfall <= 1:
+        reason = f"No difference from {against}. Ruled out: {sizes}."
         if sticks[-1].blur > 0.03:
             reason += " The draws were taken to be rounded, and the reference rounded alike."
         return Judgement("agrees", reason, (), (), detectable, None, evidence)
 
-    if fit.copying:
-        doubts.insert(0, Doubt(fit.copying, "Give each chain its own random stream."))
-    needed = needed_ess(fit.draws.layout.size, level, tolerance)
-    there = references[-1].ess
-    more = None
-    if doubts:
-        reason = f"No verdict, because {doubts[0].problem}. {doubts[0].advice}"
-    elif not problems and there < min(1.3 * needed, fit.ess):
-        reason = (
-            f"No difference from {against} so far, but the reference has only {there:.0f} "
-            f"effective draws. Lengthen it to about {round_up(2 * needed):,}."
+    needed, there, more = (
+        needed_ess(fit.draws.layout.size, level, tolerance),
+        references[-1].ess,
+        None,
+    )
+    reason = f"No difference from {against} so far, but the tolerance is {tolerance:g}."
+    reason = f"No verdict, because {' and '.join(problems)}." if problems else reason
+    if not problems and there < min(1.3 * needed, fit.ess):
+        advice = (
+            f"The reference has only {there:.0f} effective draws: lengthen it to about "
+            f"{round_up(2 * needed):,}."
         )
     else:
+        more = _more_draws(fit, tables[-1], shortfall, needed)
         count = fit.independent.values[0].size
-        # A poor ESS says more than a sensitivity that rests on a few degrees of freedom.
-        slowest = min(
-            fit.ess,
-            np.nan_to_num(fit.summary["ess_tail"].min(), nan=np.inf),
-            _spread_ess(tables[-1]),
-        )
-        growth = max(
-            min(1.2 * _shortfall(detectable, tolerance), 3 * needed / slowest),
-            needed / fit.ess,
-            1.5,
-        )
-        more = round_up(count * (growth - 1))
-        reason = f"No difference from {against} so far, but the tolerance is {tolerance:g}."
-        reason = f"No verdict, because {' and '.join(problems)}." if problems else reason
-        reason += f" Take about {more:,} more draws, beyond the present {count:,}."
-    if not doubts:
-        reason += f" These draws could show only {sizes_in_words(detectable)}."
-    causes = (Cause.named("one-seed"),) if fit.copying else ()
-    return Judgement("inconclusive", reason, (), causes, detectable, more, evidence)
+        advice = f"Take about {more:,} more draws, beyond the present {count:,}."
+    reason += f" {advice} These draws could show only {sizes}."
+    return Judgement("inconclusive", reason, (), (), detectable, more, evidence)
 
 
 def _shortfall(detectable: dict[str, float], tolerance: float) -> float:
@@ -142,9 +134,12 @@ def _shortfall(detectable: dict[str, float], tolerance: float) -> float:
     return (max(detectable["location"], detectable.get("spread", 0)) / tolerance) ** 2
 
 
-def _spread_ess(table: pd.DataFrame) -> float:
-    errors = table["error"][table["symptom"] == "spread"]
-    return float(errors.max() ** -2) if len(errors) else math.inf
+def _more_draws(fit: Fit, table: pd.DataFrame, shortfall: float, needed: float) -> int:
+    # A shortfall that rests on a few degrees of freedom overstates the need, so the ESS caps it.
+    spread_ess = table["error"][table["symptom"] == "spread"].max() ** -2
+    slowest = np.nanmin([fit.ess, fit.summary["ess_tail"].min(), spread_ess])
+    growth = max(min(1.2 * shortfall, 3 * needed / slowest), needed / fit.ess, 1.5)
+    return round_up(fit.independent.values[0].size * (growth - 1))
 
 
 def needed_ess(parameters: int, alpha: float, tolerance: float) -> float:

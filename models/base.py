@@ -120,14 +120,21 @@ class Model(ABC):
                 f"the prior is so vague that data simulated from it overflow or underflow ({error})"
             ) from None
 
+    def draw_prior(self, draws: int = 1000, *, chains: int = 1, rng: Seed = None) -> xr.DataTree:
+        """The group `prior`."""
+        size = _size(chains, draws, self.layout.size)
+        with np.errstate(divide="ignore", over="ignore"):
+            return tree(prior=self.layout.dataset(self._sample_prior(size, checks.generator(rng))))
+
     def prior_predictive(
         self, draws: int = 1000, *, chains: int = 1, rng: Seed = None
     ) -> xr.DataTree:
         """The groups `prior`, `prior_predictive` and `observed_data`."""
         rng = checks.generator(rng)
-        values = self._sample_prior(_size(chains, draws, self.layout.size), rng)
+        prior = self.draw_prior(draws, chains=chains, rng=rng)
+        values = {name: prior["prior"][name].to_numpy() for name in self.layout.shapes}
         groups = self._pointwise("prior_predictive", values, lambda v: self._sample_data(v, rng))
-        return tree(prior=self.layout.dataset(values), **groups)
+        return prior.assign(tree(**groups).children)
 
     def posterior_predictive(self, fit: xr.DataTree, *, rng: Seed = None) -> xr.DataTree:
         """A copy of a fit with the groups `posterior_predictive` and `observed_data`."""

@@ -402,4 +402,4 @@ def test_a_short_reference_is_named_as_the_limit():
     reason = (
         compare.check(noise(4, 5000), {"x": noise(6, 5000)[4:, :200]}).judgements["draws"].reason
     )
-    assert "the reference has only" in reason
+    assert "The reference has only" in reason
