@@ -65,21 +65,22 @@ def show(results, columns):
     table = results.groupby("sampler", sort=False)[["ESS", *columns]].mean()
     table.loc[f"all {len(results):,} runs"] = results[["ESS", *columns]].mean()
     formats = dict.fromkeys(columns, "{:.1%}".format) | {"ESS": "{:.0f}".format}
-    print(table.to_string(formatters=formats), "\n")
+    print(table.to_string(formatters=formats), "\n", flush=True)
 
 
 def main(runs):
+    alarms, groups = [f"differs {alpha}" for alpha in ALPHAS], []
     with ProcessPoolExecutor() as pool:
-        jobs = [
-            pool.submit(run_case, g, name, runs) for g, cases in GROUPS.items() for name in cases
-        ]
-        results = pd.concat(job.result() for job in jobs)
-    alarms = [f"differs {alpha}" for alpha in ALPHAS]
-    for group in "right", "short", "poor":
-        print(f"{group.upper()} samplers: false alarms, and 'agrees' at the default alpha")
-        show(results[results["group"] == group], [*alarms, "agrees", *EVERYDAY])
-    print("WRONG samplers, at alpha = 0.01: caught, and the cause among the first three")
-    show(results[results["group"] == "wrong"], ["caught", "named", *EVERYDAY])
+        jobs = {g: [pool.submit(run_case, g, name, runs) for name in GROUPS[g]] for g in GROUPS}
+        for group, futures in jobs.items():
+            groups.append(pd.concat(future.result() for future in futures))
+            if group == "wrong":
+                print("WRONG samplers at alpha = 0.01: caught, and the cause among the first three")
+                show(groups[-1], ["caught", "named", *EVERYDAY])
+            else:
+                print(f"{group.upper()} samplers: false alarms, and 'agrees' at the default alpha")
+                show(groups[-1], [*alarms, "agrees", *EVERYDAY])
+    results = pd.concat(groups)
     right = results[results["group"].isin(["right", "short"])]
     for alpha, column in zip(ALPHAS, alarms, strict=True):
         count = int(right[column].sum())

@@ -69,7 +69,7 @@ class Report(Document):
         """Every test that was run, by fit, with the smallest corrected p-value first."""
         frames = {name: each.evidence for name, each in self.judgements.items()}
         tests = pd.concat(frames, names=["fit", None]).reset_index("fit")
-        return tests.sort_values("p", ignore_index=True) if len(tests) else tests
+        return tests.astype({"p": float}).sort_values("p", ignore_index=True)
 
     @property
     def fits(self) -> dict[str, xr.DataTree]:

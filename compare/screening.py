@@ -130,7 +130,8 @@ def repeats_itself(values: Array) -> bool:
     first = np.sort(values[:, 0, :500], axis=1)
     row = values[np.count_nonzero(np.diff(first, axis=1), axis=1).argmax(), :, :50_000].ravel()
     moved = row[np.append(True, row[1:] != row[:-1])]
-    if len(moved) < 200 or len(np.unique(moved[:5000])) < 20:
+    shares = np.unique(moved[:5000], return_counts=True)[1] / len(moved[:5000])
+    if len(moved) < 200 or shares @ shares > 0.08:  # among a few values, stretches recur by chance
         return False
     hashes = moved.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for lag in 1, 2, 4, 8, 16:  # each pass doubles the stretch that a hash covers

@@ -18,6 +18,7 @@ from .yardstick import Doubt, Yardstick
 
 type Verdict = Literal["agrees", "differs", "inconclusive", "approximate"]
 
+_EVIDENCE = ["subject", "symptom", "difference", "error", "p", "detectable", "reference"]
 FEWEST_EFFECTIVE = 100
 OVERWHELMING = 1e-4  # times alpha: what it takes when the standard errors are themselves in doubt
 
@@ -36,7 +37,9 @@ class Judgement:
     causes: tuple[Cause, ...] = ()
     detectable: dict[str, float] = field(default_factory=dict)
     more_draws: int | None = None
-    evidence: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    evidence: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=_EVIDENCE), repr=False
+    )
 
     def lines(self) -> list[str]:
         """The reason, then the findings and likely causes."""

@@ -7,6 +7,8 @@ from scipy import special, stats
 
 from .checks import Array
 
+_TINY = 1e-100
+
 
 class _G2(stats.rv_continuous):  # type: ignore[misc]
     """The g² distribution: `g2(a, theta)`, for which (theta y)² is Gamma(a, 1).
@@ -22,19 +24,24 @@ class _G2(stats.rv_continuous):  # type: ignore[misc]
         return np.exp(self._logpdf(y, a, theta))
 
     def _cdf(self, y: Array, a: Array, theta: Array) -> Any:
-        return special.gammainc(a, (theta * y) ** 2)
+        # For a small shape, much of the mass lies where the square underflows.
+        leading = (theta * np.minimum(y, _TINY / theta)) ** (2 * a) / special.gamma(a + 1)
+        return np.where(theta * y < _TINY, leading, special.gammainc(a, (theta * y) ** 2))
 
     def _sf(self, y: Array, a: Array, theta: Array) -> Any:
-        return special.gammaincc(a, (theta * y) ** 2)
+        direct = special.gammaincc(a, (theta * y) ** 2)
+        return np.where(theta * y < _TINY, 1 - self._cdf(y, a, theta), direct)
 
     def _ppf(self, q: Array, a: Array, theta: Array) -> Any:
-        return np.sqrt(special.gammaincinv(a, q)) / theta
+        direct = np.sqrt(special.gammaincinv(a, q))
+        leading = np.exp((np.log(q) + special.gammaln(a + 1)) / (2 * a))
+        return np.where(direct < _TINY, leading, direct) / theta
 
     def _isf(self, q: Array, a: Array, theta: Array) -> Any:
         return np.sqrt(special.gammainccinv(a, q)) / theta
 
     def _rvs(self, a: Array, theta: Array, size: Any = None, random_state: Any = None) -> Any:
-        return np.sqrt(random_state.standard_gamma(a, size)) / theta
+        return np.exp(log_gamma_draws(a, size, random_state) / 2) / theta
 
     def _munp(self, order: int, a: Array, theta: Array) -> Any:
         return special.poch(a, order / 2) / theta**order

@@ -54,7 +54,7 @@ def test_degenerate_draws_never_agree(x, said):
     report = compare.check({"x": x}, NORMAL)
     assert report.verdict != "agrees"
     assert any(word in report.judgements["draws"].reason for word in said.split("|"))
-    assert report.to_json() and str(report)
+    assert report.to_json() and str(report) and "p" in report.evidence
 
 
 def test_inconclusive_says_how_many_more_draws_would_do():
@@ -403,3 +403,8 @@ def test_a_short_reference_is_named_as_the_limit():
         compare.check(noise(4, 5000), {"x": noise(6, 5000)[4:, :200]}).judgements["draws"].reason
     )
     assert "The reference has only" in reason
+
+
+def test_flipping_between_two_values_is_not_copying():
+    model = DirichletMultinomial([0, 0, 0], concentration=1e-4)
+    assert compare.check(model.exact().draw(20_000, rng=1), model).verdict == "agrees"

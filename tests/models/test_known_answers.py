@@ -206,3 +206,11 @@ def test_joint_draws_follow_the_marginals_and_map_to_independent_uniforms(model)
     for score in np.hstack(uniforms), np.abs(np.hstack(uniforms) - 0.5):
         correlation = np.atleast_2d(np.corrcoef(score.T))
         assert np.abs(correlation - np.eye(len(correlation))).max() < 5 / np.sqrt(10_000)
+
+
+def test_g2_with_a_tiny_shape_reaches_below_the_root_of_the_smallest_float():
+    law = g2(0.002, 3)
+    assert law.ppf(0.2) < 1e-170 and law.cdf(law.ppf(0.2)) == approx(0.2) == 1 - law.sf(
+        law.ppf(0.2)
+    )
+    assert_mean(law.rvs((4, 2000), random_state=1) < law.ppf(0.2), 0.2)
