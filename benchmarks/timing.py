@@ -1,5 +1,6 @@
 """What the speed benchmarks share."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -30,6 +31,8 @@ def timed(call, repeats=5):
     result, times = call(), []
     for _ in range(repeats):
         del result
+        if not times or times[-1] > 0.02:
+            gc.collect()  # a DataTree is a cycle, and fresh memory is slow on a virtual machine
         started = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - started)
