@@ -88,6 +88,7 @@ class _Walker:
     ) -> None:
         self.loop = bind(_loop, _SIGNATURE, log_density, proposal.propose)
         self.data, self.proposal, self.rng, self.thin = data, proposal, rng, thin
+        self.density = lambda x: log_density(x, data)
         self.size, self.state = start.size, proposal.annotate(start)
         self.tallies, self.undefined = np.zeros((proposal.moves, 2)), 0
         self.windows = [end for end in proposal.windows(tune) if end]
@@ -118,7 +119,9 @@ class _Walker:
         self.windows.pop(0)
         if not (np.abs(self.state[: self.size]) < 1e150).all():
             raise ValueError("a chain ran off to infinity: the density has no finite total")
-        self.proposal.learn(np.concatenate(self.seen), self.tallies, len(self.windows))
+        self.proposal.learn(
+            np.concatenate(self.seen), self.tallies, len(self.windows), self.density
+        )
         self.state = self.proposal.annotate(self.state[: self.size])
         self.seen, self.tallies[:] = [], 0
 

@@ -16,6 +16,7 @@ from .compiled import Function, step
 
 T_DEGREES = 8.0  # of the independence proposal: tails heavy enough to cover a skewed posterior
 AXIS_STEP = 3.7  # half-width that a standard Normal accepts about 42% of the time
+MOST_PROBED = 40  # dimensions; the curvature takes the square of this many evaluations
 MOST_JUMPING = 64  # past this many dimensions, independence proposals are never accepted
 
 
@@ -36,7 +37,7 @@ class Proposal:
         """The state, with this proposal's notes, at a point."""
         return x.copy()
 
-    def learn(self, states: Array, tallies: Array, windows_left: int) -> None:
+    def learn(self, states: Array, tallies: Array, windows_left: int, density: Function) -> None:
         """Adapt to one window's states, and its counts of (tried, accepted) by move."""
         self.gain /= 4
 
@@ -94,8 +95,9 @@ class Adaptive(Proposal):
     """A mixture of steps along the posterior's own axes and jumps to a fitted Student t.
 
     The axes are the Cholesky factor of the covariance, learnt over growing windows. Within a
-    window each axis tunes its own step geometrically, so scales of 1e-9 or 1e9 and narrow ridges
-    are found in a few hundred draws. Jumps are proposed about as often as they are accepted.
+    window each axis tunes its own step geometrically, so scales of 1e-9 or 1e9 are found in a
+    few hundred draws. The first windows take their axes from the density's curvature, which shows
+    a narrow ridge long before a chain could walk it. Jumps are proposed about as often as they are accepted.
     """
 
     def __init__(self, start: Array, scale: Array) -> None:
@@ -109,6 +111,7 @@ class Adaptive(Proposal):
         )
         self.axes = axes.reshape(d, d)  # upper triangular: offset = w @ axes
         self.whitening = np.diag(1 / scale)  # its inverse
+        self.windows_done = 0
 
     def windows(self, tune: int) -> list[int]:
         ends = [tune, int(0.85 * tune)]  # the last window tunes only step sizes
@@ -120,7 +123,7 @@ class Adaptive(Proposal):
         offset = x - self.centre
         return np.concatenate([x, offset, offset @ self.whitening])
 
-    def learn(self, states: Array, tallies: Array, windows_left: int) -> None:
+    def learn(self, states: Array, tallies: Array, windows_left: int, density: Function) -> None:
         d = self.centre.size
         tried, accepted = tallies[d]
         if d <= MOST_JUMPING:
@@ -130,19 +133,47 @@ class Adaptive(Proposal):
             return
         states = states[len(states) // 5 :]  # the window's start may still be travelling
         centre = states[0] + (states - states[0]).mean(axis=0)
-        w = (states - centre) @ self.whitening
-        # An axis that hardly moved is at least as wide as its tuned step suggests.
-        covariance = w.T @ w / len(w)
-        sd = np.maximum(np.sqrt(covariance.diagonal()), 0.3 * self.steps[:d] / AXIS_STEP)
-        correlation = covariance / sd / sd[:, None]
-        np.fill_diagonal(correlation, 0)
-        # Shrink towards the present axes by the share of the correlations that is noise.
-        effective = 1 + 0.5 * tallies[:d, 1].mean() + 0.4 * accepted
-        noise = d * (d - 1) / effective
-        correlation *= 1 - np.clip(noise / max(np.sum(correlation**2), 1e-300), 1e-6, 1)
-        np.fill_diagonal(correlation, 1)
-        axes = (np.linalg.cholesky(correlation).T * sd) @ self.axes
+        self.windows_done += 1
+        early = self.windows_done <= 4 and windows_left > 2 and 1 < d <= MOST_PROBED
+        shape = self._from_curvature(states[-1], density) if early else None
+        if shape is None:
+            shape = self._from_states(
+                states - centre, 1 + 0.5 * tallies[:d, 1].mean() + 0.4 * accepted
+            )
+        axes = shape @ self.axes
         if np.isfinite(axes).all() and (np.diag(axes) > 1e-300).all():
             self.centre[:], self.axes[:], self.steps[:] = centre, axes, AXIS_STEP
             self.whitening = np.linalg.inv(axes)
         self.gain = 2.0 if windows_left > 1 else 0.5
+
+    def _from_states(self, offsets: Array, effective: float) -> Array:
+        """The upper Cholesky factor of the covariance, in the present axes' coordinates."""
+        w, d = offsets @ self.whitening, self.centre.size
+        covariance = w.T @ w / len(w)
+        # An axis that hardly moved is at least as wide as its tuned step suggests.
+        sd = np.maximum(np.sqrt(covariance.diagonal()), 0.3 * self.steps[:d] / AXIS_STEP)
+        correlation = covariance / sd / sd[:, None]
+        np.fill_diagonal(correlation, 0)
+        # Shrink towards the present axes by the share of the correlations that is noise.
+        noise = (np.sum((1 - correlation**2) ** 2) - d) / effective
+        correlation *= 1 - np.clip(noise / max(np.sum(correlation**2), 1e-300), 1e-6, 1)
+        np.fill_diagonal(correlation, 1)
+        return np.asarray(np.linalg.cholesky(correlation).T * sd)
+
+    def _from_curvature(self, x: Array, density: Function) -> Array | None:
+        """The same from second differences over about one sd; None where they do not exist."""
+        sd = self.steps[: x.size] / AXIS_STEP
+        moves, here = sd[:, None] * self.axes, density(x.copy())
+        bends = np.zeros((x.size, x.size))
+        with np.errstate(all="ignore"):
+            for i, j in zip(*np.triu_indices(x.size), strict=True):
+                move = moves[i] + moves[j] * (i != j)
+                bends[i, j] = bends[j, i] = 2 * here - density(x + move) - density(x - move)
+            own = bends.diagonal()
+            precision = (bends - own - own[:, None]) / 2
+        np.fill_diagonal(precision, own)
+        if not np.isfinite(precision).all() or own.min() < 1e-6:
+            return None
+        values, vectors = np.linalg.eigh(precision)
+        covariance = vectors / np.maximum(np.abs(values), 1e-10 * values[-1]) @ vectors.T
+        return np.asarray(np.linalg.cholesky(covariance).T * sd)

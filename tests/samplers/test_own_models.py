@@ -62,6 +62,13 @@ def test_adaptation_finds_a_narrow_ridge_at_any_scale():
     assert_follows(z[..., 1] - rho * z[..., 0], stats.norm(0, np.sqrt(1 - rho**2)))
 
 
+def test_adaptation_untangles_eight_dimensions_of_very_different_widths():
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 8)))[0] * np.geomspace(1, 1e3, 8)
+    density = njit(lambda x: -(((x - 3) @ axes) ** 2).sum() / 2)
+    x = samplers.metropolis(density, init=np.zeros(8), draws=4000, rng=1).posterior["x"].to_numpy()
+    assert_follows((x - 3) @ axes, stats.norm())
+
+
 @pytest.mark.parametrize("wrap", [njit, lambda f: f], ids=["jitted", "plain"])
 def test_a_density_of_named_variables(wrap):
     density = wrap(lambda s: -((s["a"] - 3) ** 2 + (s["b"][0] - s["a"]) ** 2 + s["b"][1] ** 2) / 2)
