@@ -97,7 +97,8 @@ class Adaptive(Proposal):
     The axes are the Cholesky factor of the covariance, learnt over growing windows. Within a
     window each axis tunes its own step geometrically, so scales of 1e-9 or 1e9 are found in a
     few hundred draws. The first windows take their axes from the density's curvature, which shows
-    a narrow ridge long before a chain could walk it. Jumps are proposed about as often as they are accepted.
+    a narrow ridge long before a chain could walk it. Jumps are proposed about as often as they are
+    accepted.
     """
 
     def __init__(self, start: Array, scale: Array) -> None:
@@ -132,6 +133,9 @@ class Adaptive(Proposal):
         if not windows_left or len(states) < 10:
             return
         states = states[len(states) // 5 :]  # the window's start may still be travelling
+        if windows_left > 2 and density(states[-1].copy()) - density(states[0].copy()) > 1e4 * d:
+            self.centre[:] = states[-1]  # a climb this steep says nothing of the shape at the top
+            return
         centre = states[0] + (states - states[0]).mean(axis=0)
         self.windows_done += 1
         early = self.windows_done <= 4 and windows_left > 2 and 1 < d <= MOST_PROBED
@@ -161,7 +165,7 @@ class Adaptive(Proposal):
         return np.asarray(np.linalg.cholesky(correlation).T * sd)
 
     def _from_curvature(self, x: Array, density: Function) -> Array | None:
-        """The same from second differences over about one sd; None where they do not exist."""
+        """The same from second differences over about one sd; None where they would mislead."""
         sd = self.steps[: x.size] / AXIS_STEP
         moves, here = sd[:, None] * self.axes, density(x.copy())
         bends = np.zeros((x.size, x.size))
@@ -172,7 +176,8 @@ class Adaptive(Proposal):
             own = bends.diagonal()
             precision = (bends - own - own[:, None]) / 2
         np.fill_diagonal(precision, own)
-        if not np.isfinite(precision).all() or own.min() < 1e-6:
+        # Far from the bulk, tuned steps say nothing of the curvature, nor it of the posterior.
+        if not np.isfinite(precision).all() or own.min() < 1e-6 or own.max() > 1e4:
             return None
         values, vectors = np.linalg.eigh(precision)
         covariance = vectors / np.maximum(np.abs(values), 1e-10 * values[-1]) @ vectors.T
