@@ -164,7 +164,7 @@ def check():
 
 
 def commands():
-    data = Path(models.__file__).parent / "data" / "normal100.txt"
+    data = Path(models.__file__).parent / "builtin" / "data" / "normal100.txt"
     job = "compare normal --mu0 0 --a0 2 --b0 2 --seed 1"
     with on_cores(2):
         script = process_seconds(

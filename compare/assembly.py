@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Layout, Model
-from truedraw.models.pymc_graphs import layout_of
+from truedraw.models.graph.flat import layout_of
 
-from . import entries, references
-from .draws import as_tree
-from .entries import Entry, Settings
-from .fits import Fit, prepare
-from .pymc_fit import PymcError, run_pymc
-from .references import Reference, SampledReference
-from .report import Report
-from .verdicts import judge
+from .draws.fits import Fit, prepare
+from .draws.matching import as_tree
+from .references import kinds
+from .references.kinds import Reference, SampledReference
+from .references.pymc_run import PymcError, run_pymc
+from .reports.report import Report
+from .verdicts import entries
+from .verdicts.entries import Entry, Settings
+from .verdicts.judge import judge
 
 log = logging.getLogger("truedraw")
 
@@ -156,5 +157,5 @@ def assemble(
 
 def _unshown_closed_form(panel: Panel, layout: Layout, prob: float) -> Entry | None:
     """Even when it does not judge, the closed form knows which moments exist."""
-    exact = references.closed_form(panel.model)
+    exact = kinds.closed_form(panel.model)
     return entries.reference_entry(exact, layout, prob, True) if exact else None

@@ -12,18 +12,18 @@ from scipy import special, stats
 from truedraw.models import Layout, Model, checks
 from truedraw.models.checks import Array, Seed
 from truedraw.models.layout import tree
-from truedraw.samplers.progress import progress_bar
+from truedraw.samplers.runtime.progress import progress_bar
 
-from . import references
 from .calibration_runs import LIKELIHOOD, Ranks, Sampler, run_all
-from .causes import Cause
-from .documents import Card, Document, Heading, Notes, Part, Picture, Table
-from .draws import Draws
-from .entries import Settings
-from .evidence import examine
-from .findings import Finding
-from .output import SCHEMA_VERSION
-from .verdicts import OVERWHELMING, Judgement, Verdict, needed_ess, round_up, sensitivity
+from .draws.matching import Draws
+from .evidence.score_tests import examine
+from .references import kinds
+from .reports.documents import Card, Document, Heading, Notes, Part, Picture, Table
+from .reports.output import SCHEMA_VERSION
+from .verdicts.causes import Cause
+from .verdicts.entries import Settings
+from .verdicts.findings import Finding
+from .verdicts.judge import OVERWHELMING, Judgement, Verdict, needed_ess, round_up, sensitivity
 
 MOST_RUNS = 10**6
 MOST_LOST = 0.02  # share of failed runs past which the rest are a biased selection
@@ -52,7 +52,7 @@ class Calibration(Document):
         """ArviZ's rank-ECDF plot, of the six least uniform quantities. It has `savefig`."""
         import arviz_plots
 
-        from .figures import styled
+        from .reports.figures import styled
 
         if self.ranks.empty:
             raise ValueError("there are no ranks to plot, as every run failed")
@@ -167,7 +167,7 @@ def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) ->
         reason = f"Only {runs} runs gave ranks, which is too few to judge."
         return Judgement("inconclusive", reason + " See the failed runs." * bool(lost))
     layout = Layout.scalars(*ranks.columns)
-    uniform = references.from_distribution(dict.fromkeys(ranks.columns, stats.uniform()), "")
+    uniform = kinds.from_distribution(dict.fromkeys(ranks.columns, stats.uniform()), "")
     stick = uniform.yardstick(Draws(ranks.to_numpy().T[:, None], layout), runs)
     tests = examine(stick, runs, settings.alpha, jointly=False)
     # A rank among L draws carries at least L / (L + 2) of an exact quantile's signal.

@@ -12,9 +12,9 @@ import numpy as np
 from truedraw.models import Model
 from truedraw.models.checks import Array
 
-from . import screening
-from .draws import DrawSource, as_tree, match
-from .standard_errors import estimate
+from .draws import screening
+from .draws.matching import DrawSource, as_tree, match
+from .draws.standard_errors import estimate
 
 type Sampler = Callable[[Any, np.random.Generator], DrawSource]
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from truedraw.models import Model, checks
 from truedraw.models.checks import Seed
-from truedraw.models.pymc_graphs import is_pymc_model
+from truedraw.models.graph.flat import is_pymc_model
 
-from . import references
 from .assembly import Candidate, Panel, assemble, paths_in
-from .draws import DrawSource, as_tree, layout_in
-from .entries import Settings
-from .fits import prepare
-from .references import SampledReference
-from .report import Report
-from .verdicts import needed_ess
-from .yardstick import seed_from
+from .draws.fits import prepare
+from .draws.matching import DrawSource, as_tree, layout_in
+from .evidence.yardstick import seed_from
+from .references import kinds
+from .references.kinds import SampledReference
+from .reports.report import Report
+from .verdicts.entries import Settings
+from .verdicts.judge import needed_ess
 
 
 def check(
@@ -55,17 +55,17 @@ def check(
     needs_pymc = False
     if isinstance(reference, Model) or is_pymc_model(reference):
         panel = Panel.for_model(reference)
-        if exact := references.closed_form(reference):
+        if exact := kinds.closed_form(reference):
             panel.admit(exact)
         needs_pymc = not exact
-    elif references.is_distribution(reference):
-        exact = references.from_distribution(reference, "x")
+    elif kinds.is_distribution(reference):
+        exact = kinds.from_distribution(reference, "x")
         if not isinstance(reference, Mapping) and not hasattr(draws, "factors"):
             # A bare distribution has no name to match, so it takes that of a lone variable.
             draws = as_tree(draws, exact.exact.layout.shapes)
             names = [(rename or {}).get(str(n), str(n)) for n in draws["posterior"].data_vars]
             if len(lone := _names(var_names) or names) == 1:
-                exact = references.from_distribution(reference, lone[0])
+                exact = kinds.from_distribution(reference, lone[0])
         panel = Panel(exact.exact.layout, "a SciPy distribution")
         panel.admit(exact)
     else:

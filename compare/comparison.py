@@ -12,15 +12,16 @@ import numpy as np
 from truedraw import samplers as library
 from truedraw.models import Model, NotApplicableError, checks
 from truedraw.models.checks import Seed
-from truedraw.models.pymc_graphs import is_pymc_model
+from truedraw.models.graph.flat import is_pymc_model
 from truedraw.samplers.registry import METHODS
 
-from . import catalogue, references
 from .assembly import Candidate, Panel, assemble, log, paths_in
-from .draws import DrawSource
-from .entries import Settings
-from .report import Report
-from .verdicts import needed_ess, round_up
+from .cli import catalogue
+from .draws.matching import DrawSource
+from .references import kinds
+from .reports.report import Report
+from .verdicts.entries import Settings
+from .verdicts.judge import needed_ess, round_up
 
 BUDGET_SECONDS = 30.0  # for lengthening one sampler's run
 MOST_VALUES = 2e7  # past this a longer run is thinned, to bound memory
@@ -62,7 +63,7 @@ def side_by_side(
         rng = int(np.random.default_rng().integers(10**9))  # short enough to be typed again
     pymc_rng, *streams = checks.generator(rng).spawn(1 + len(METHODS))
     panel = Panel.for_model(model)
-    if reference != "pymc" and (exact := references.closed_form(model)):
+    if reference != "pymc" and (exact := kinds.closed_form(model)):
         panel.admit(exact)
     elif reference == "exact":
         raise ValueError(f"{panel.title} has no closed form; use the reference 'pymc'")

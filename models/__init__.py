@@ -1,14 +1,14 @@
 """What is asked: data and prior, with a PyMC declaration and a closed form for each model."""
 
-from .base import Exact, Model, NotApplicableError
-from .dirichlet import DirichletMultinomial
-from .distributions import g2, logit_beta, pymc_g2
-from .g_squared import G2
+from .builtin.dirichlet import DirichletMultinomial
+from .builtin.distributions import g2, logit_beta, pymc_g2
+from .builtin.g_squared import G2
+from .builtin.log_odds import LogOdds
+from .builtin.normal import Normal
+from .builtin.rayleigh import Rayleigh
+from .builtin.smoother import Smoother
 from .layout import Layout
-from .log_odds import LogOdds
-from .normal import Normal
-from .rayleigh import Rayleigh
-from .smoother import Smoother
+from .protocol import Exact, Model, NotApplicableError
 
 __all__ = [
     "G2",

@@ -1,19 +1,23 @@
 """Hand-written algorithms, compiled with numba, for the built-in models and for users' own."""
 
-from .acceptance_complement import acceptance_complement, split_uniform, truncated_cauchy
-from .cavi import CaviFit, CaviRun, ConvergenceWarning, cavi
-from .envelopes import Envelope, find_envelope
-from .estimates import Estimate
-from .gauss_seidel import Solution, gauss_seidel
-from .gibbs import gibbs
-from .importance import importance
-from .integrate import integrate
+from .independent.acceptance_complement import (
+    acceptance_complement,
+    split_uniform,
+    truncated_cauchy,
+)
+from .independent.envelopes import Envelope, find_envelope
+from .independent.normal_draws import normal_logistic, normal_tail
+from .independent.ratio_of_uniforms import Box, find_box, ratio_of_uniforms
+from .independent.rejection import rejection
+from .integration.estimates import Estimate
+from .integration.importance import importance
+from .integration.integrate import integrate
 from .interfaces import Conditionals, Marginal, MeanField, Target
-from .metropolis import metropolis
-from .normal_draws import normal_logistic, normal_tail
-from .ratio_of_uniforms import Box, find_box, ratio_of_uniforms
+from .iterative.cavi import CaviFit, CaviRun, ConvergenceWarning, cavi
+from .iterative.gauss_seidel import Solution, gauss_seidel
+from .mcmc.gibbs import gibbs
+from .mcmc.metropolis import metropolis
 from .registry import methods
-from .rejection import rejection
 
 __all__ = [
     "Box",

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Layout
-from truedraw.models.base import Distribution
 from truedraw.models.checks import Array
+from truedraw.models.protocol import Distribution
 
 type Start = Callable[[np.random.Generator], Any]
 type Parameters = Mapping[str, Any]

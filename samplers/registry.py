@@ -13,7 +13,7 @@ from truedraw import models
 from truedraw.models import Model, NotApplicableError
 
 from .algebra import dirichlet, g_squared, log_odds, normal, rayleigh, smoother
-from .compiled import Function
+from .runtime.compiled import Function
 
 METHODS = ("gibbs", "metropolis", "cavi", "rejection")
 

@@ -8,7 +8,7 @@ import warnings
 
 import click
 
-from ..output import printable
+from ..reports.output import printable
 from .data_commands import classify, smooth
 from .verdict_commands import calibrate, check, compare
 

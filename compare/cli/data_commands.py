@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .. import output
+from ..reports import output
 from . import options
 from .options import EXIT_CODES
 
@@ -49,7 +49,7 @@ def classify(
 
     from truedraw.models import DirichletMultinomial
 
-    from ..classification import classify
+    from ..applications.classification import classify
     from ..files import CountTable, read_counts
 
     notes = []
@@ -162,7 +162,7 @@ def smooth(
     columns |= {"lower": theta - reach, "upper": theta + reach}
     click.echo("\n".join(notes), err=True)
     if plot != "none":
-        from ..model_plots import plot_curve
+        from ..reports.model_plots import plot_curve
 
         with output.whole_file(plot) as temporary:
             plot_curve(model, prob).savefig(temporary, dpi=150)

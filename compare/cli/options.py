@@ -12,8 +12,9 @@ from typing import Any
 
 import click
 
-from .. import catalogue, output
-from ..documents import Document, terminal_width
+from ..reports import output
+from ..reports.documents import Document, terminal_width
+from . import catalogue
 
 type Decorator = Callable[[Any], Any]
 

@@ -144,7 +144,7 @@ def check(
 
 
 def _pymc_model(spec: str) -> Any:
-    from truedraw.models.pymc_graphs import is_pymc_model
+    from truedraw.models.graph.flat import is_pymc_model
 
     model = options.load(spec, "model.py:model")
     if callable(model) and not is_pymc_model(model):

@@ -11,8 +11,8 @@ from scipy import special
 from truedraw.models import DirichletMultinomial
 from truedraw.models.checks import Array
 
-from ..compiled import step
 from ..interfaces import Conditionals, Target
+from ..runtime.compiled import step
 from .log_odds import log_shares
 
 NOT_OFFERED = {"cavi": "its one factor would be the closed form itself"}

@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from truedraw.models import G2, NotApplicableError
+from truedraw.models.builtin.g_squared import LOG_SHAPE_MEAN, LOG_SHAPE_SD
 from truedraw.models.checks import Array
-from truedraw.models.g_squared import LOG_SHAPE_MEAN, LOG_SHAPE_SD
 
-from ..compiled import accepts, kernel, step
 from ..interfaces import Conditionals, Marginal, Target
+from ..runtime.compiled import accepts, kernel, step
 from .log_gamma import log_gamma_density, stirling_error
 from .log_scale import on_log_scale
 

@@ -8,8 +8,8 @@ from scipy import special
 from truedraw.models import LogOdds
 from truedraw.models.checks import Array
 
-from ..compiled import step
 from ..interfaces import Marginal, Target
+from ..runtime.compiled import step
 
 
 @step

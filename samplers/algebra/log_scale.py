@@ -5,8 +5,8 @@ import numpy as np
 from truedraw.models import Layout
 from truedraw.models.checks import Array
 
-from ..compiled import Function
 from ..interfaces import Start, Target
+from ..runtime.compiled import Function
 
 
 def on_log_scale(

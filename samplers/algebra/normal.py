@@ -12,8 +12,8 @@ from scipy import special, stats
 from truedraw.models import Normal, NotApplicableError
 from truedraw.models.checks import Array
 
-from ..compiled import step
 from ..interfaces import Conditionals, Marginal, MeanField, Parameters, Target
+from ..runtime.compiled import step
 from .log_gamma import log_gamma_density
 
 GAMMA_RATE = 5.0  # of the gamma-normal proposal

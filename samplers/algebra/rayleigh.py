@@ -7,8 +7,8 @@ import numpy as np
 from truedraw.models import Rayleigh
 from truedraw.models.checks import Array
 
-from ..compiled import step
 from ..interfaces import Marginal, Target
+from ..runtime.compiled import step
 from .log_scale import on_log_scale
 
 

@@ -12,8 +12,8 @@ from scipy import stats
 from truedraw.models import NotApplicableError, Smoother
 from truedraw.models.checks import Array
 
-from ..compiled import kernel
 from ..interfaces import Conditionals, MeanField, Parameters
+from ..runtime.compiled import kernel
 
 NOT_OFFERED = {"metropolis": "its Gaussian conditionals make Gibbs the natural sampler"}
 MOST_UPDATES = 2e9  # of single values, to forget a start: some seconds' work

@@ -1,0 +1,1 @@
+"""Models applied to data: the classifier and the smoother."""

@@ -1,0 +1,196 @@
+"""The Dirichlet–multinomial classifier, scored on a test table."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from truedraw.models import DirichletMultinomial, checks
+from truedraw.models.builtin.dirichlet import Rule
+from truedraw.models.checks import Array, Seed
+
+from ..reports.documents import Document, Heading, Notes, Part, Picture, Table
+from ..reports.output import SCHEMA_VERSION
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_SHOWN = 20  # labels in a confusion matrix or a grid of plots
+
+
+@dataclass(frozen=True, repr=False)
+class Classification(Document):
+    """`probabilities` has a row for each test row and a column for each label.
+
+    `observed` and `replicated` give the share of cells holding each count, in the training rows
+    and in rows drawn from the posterior predictive.
+    """
+
+    model: DirichletMultinomial
+    rule: str
+    probabilities: pd.DataFrame
+    predicted: Array
+    actual: Array | None
+    observed: pd.Series
+    replicated: pd.Series
+    cell: int
+    notes: list[str]
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """Test rows by actual label (rows) and predicted label (columns)."""
+        if self.actual is None:
+            raise ValueError("the test rows have no labels, so they cannot be scored")
+        classes = list(map(str, self.model.classes))
+        counts = pd.crosstab(self.actual.astype(str), self.predicted.astype(str))
+        rows = classes + [label for label in counts.index if label not in classes]
+        counts = counts.reindex(index=rows, columns=classes, fill_value=0)
+        return counts.rename_axis(index="actual", columns="predicted")
+
+    @property
+    def right(self) -> int:
+        return int(np.trace(self.confusion))
+
+    @property
+    def wrong(self) -> int:
+        return len(self.predicted) - self.right
+
+    @property
+    def excess(self) -> float:
+        """The share of replicated counts that exceed every count in the training rows."""
+        return float(self.replicated[self.replicated.index > self.observed.index.max()].sum())
+
+    @property
+    def cell_name(self) -> str:
+        return str(self.model.cells[self.cell]) if self.model.cells else f"cell {self.cell + 1}"
+
+    def plot(self, name: str) -> "Figure":
+        """One of "means", "cell" and "predictive"."""
+        from .classifier_plots import PLOTS
+
+        if name not in PLOTS:
+            raise ValueError(f"there is no plot {name!r}; choose from {', '.join(PLOTS)}")
+        return PLOTS[name][2](self)
+
+    def parts(self, illustrated: bool) -> list[Part]:
+        total, scored = len(self.predicted), self.actual is not None
+        headline = f"{total:,} rows classified."
+        if scored:
+            headline = f"{self.right} right and {self.wrong} wrong, of {total} test rows"
+            headline += f" ({self.right / total:.1%})."
+        rule = "posterior mean" if self.rule == "mean" else "full posterior predictive"
+        parts: list[Part] = [
+            Heading(headline, [f"Rule: {rule}", f"Prior: {self.model.prior}", *self.preface])
+        ]
+        columns = ["label", "training rows", "predicted", *(["right", "wrong"] if scored else [])]
+        cells = []
+        for index, (label, rows) in enumerate(
+            zip(self.model.classes, self.model.rows, strict=True)
+        ):
+            figures = [label, rows, np.sum(self.predicted == label)]
+            if scored:
+                row = self.confusion.iloc[index]
+                figures += [row.iloc[index], row.sum() - row.iloc[index]]
+            cells.append(list(map(str, figures)))
+        parts.append(Table("Labels", columns, [("", cells)]))
+        if scored and len(self.confusion) <= MOST_SHOWN:
+            matrix = [[label, *map(str, row)] for label, row in self.confusion.iterrows()]
+            caption = "Rows are actual labels, and columns predicted ones."
+            columns = ["actual", *(f"{label:>3}" for label in self.confusion.columns)]
+            parts.append(Table("Confusion matrix", columns, [("", matrix)], caption))
+        if illustrated:
+            from .classifier_plots import PLOTS
+
+            parts += [Picture(*PLOTS[name][:2], self.plot(name)) for name in PLOTS]
+        check = (
+            f"Predictive check: no training count exceeds {self.observed.index.max():.0f}, and "
+            f"{self.excess:.1%} of the counts that the model replicates do."
+        )
+        if self.excess * self.model.counts.size > 20:
+            check += " The multinomial gives weight to counts that these data do not have."
+        return [*parts, Notes("Notes", [*self.notes, check])]
+
+    def to_dict(self) -> dict[str, Any]:
+        labels = list(map(str, self.model.classes))
+        scores = {}
+        if self.actual is not None:
+            confusion = self.confusion.to_dict("index")
+            scores = {"right": self.right, "wrong": self.wrong, "confusion": confusion}
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "rule": self.rule,
+            "prior": self.model.prior,
+            "notes": [*self.preface, *self.notes],
+            "training_rows": dict(zip(labels, self.model.rows, strict=True)),
+            **scores,
+            "largest_count": self.observed.index.max(),
+            "share_replicated_above": self.excess,
+            "labels": labels,
+            "predicted": self.predicted.astype(str),
+            "probabilities": self.probabilities.to_numpy(),
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        labels = {"predicted": self.predicted}
+        labels |= {} if self.actual is None else {"actual": self.actual}
+        return pd.DataFrame(labels).join(self.probabilities.rename(columns="p({})".format))
+
+
+def classify(
+    model: DirichletMultinomial,
+    counts: Any,
+    labels: Any = None,
+    *,
+    rule: Rule = "mean",
+    cell: str | int | None = None,
+    rng: Seed = 0,
+) -> Classification:
+    """Classify rows of `counts`, score them against any `labels`, and check the model's fit.
+
+    `cell` (a name, or a number from 1) is the cell whose histogram is drawn for each label; by
+    default, the one in which the labels differ most.
+    """
+    if not isinstance(model, DirichletMultinomial):
+        raise TypeError(f"classify takes a DirichletMultinomial; got {model!r:.80}")
+    probabilities = model.predict_proba(counts, rule)
+    actual = None if labels is None else np.asarray(labels)
+    if actual is not None and actual.shape != probabilities.shape[:1]:
+        raise ValueError(f"labels must be one a row ({len(probabilities)}); got {actual.shape}")
+    if actual is not None and {actual.dtype.kind, model.classes.dtype.kind} <= set("iuf"):
+        same = actual == actual.astype(model.classes.dtype)  # 7.0 is the label 7
+        actual = actual.astype(model.classes.dtype) if same.all() else actual
+    rng = checks.generator(rng)
+    copies = math.ceil(5e5 / model.counts.size)
+    fit = model.posterior_predictive(model.exact().draw(copies, chains=1, rng=rng), rng=rng)
+    observed, replicated = (
+        pd.Series(np.ravel(values)).value_counts(normalize=True).sort_index()
+        for values in (model.counts, fit["posterior_predictive"]["counts"])
+    )
+    result = Classification(
+        model,
+        rule,
+        pd.DataFrame(probabilities, columns=model.classes),
+        model.classes[probabilities.argmax(axis=1)],
+        actual,
+        observed,
+        replicated,
+        _cell_index(model, cell),
+        [],
+    )
+    if actual is not None and (unseen := list(result.confusion.index[len(model.classes) :])):
+        result.notes.append(f"Counted wrong, having no training rows: {', '.join(unseen[:10])}.")
+    return result
+
+
+def _cell_index(model: DirichletMultinomial, cell: str | int | None) -> int:
+    width = model.counts.shape[1]
+    if cell is None:
+        return int((model.totals / model.rows[:, None]).var(axis=0).argmax())
+    if model.cells and str(cell) in model.cells:
+        return int(model.cells.index(str(cell)))
+    if str(cell).isdecimal() and 1 <= int(cell) <= width:
+        return int(cell) - 1
+    raise ValueError(f"there is no cell {cell!r}; give a column's name, or 1 to {width}")

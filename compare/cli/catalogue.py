@@ -1,0 +1,132 @@
+"""The one place where `compare` knows the built-in models by name.
+
+Nothing heavy is imported until a model is built, as `truedraw --help` reads this table.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from truedraw.models import Model
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`data(class, path, options)` turns options into the class's arguments, reading any file.
+
+    `plots` names functions in `model_plots` that its report gains, and `proposals(model)` the
+    Metropolis–Hastings proposals that are run beside the default.
+    """
+
+    class_name: str
+    options: tuple[str, ...]
+    data: Callable[[Any, str | None, dict[str, Any]], dict[str, Any]]
+    example: str | None
+    plots: tuple[str, ...] = ()
+    proposals: Callable[[Any], list[str]] = lambda _: []
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
+def _observations(kind: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    from ..files import read_data
+
+    column = options.pop("column", None)
+    return options | {kind.observed_name: read_data(path, column) if path else kind.example()}
+
+
+def _counts(kind: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    from ..files import read_counts
+
+    label = options.pop("label", None)
+    if path is None:
+        return options | dict(zip(("counts", "labels"), kind.example(), strict=True))
+    table = read_counts(path, label)
+    return options | {"counts": table.counts, "labels": table.labels}
+
+
+def _outcomes(_: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    from truedraw.models import checks
+
+    from ..files import read_data
+
+    column = options.pop("column", None)
+    if path and options:
+        raise ValueError("give either a file of outcomes or --successes and --trials, not both")
+    if path:
+        outcomes = read_data(path, column)
+        checks.require_each("outcomes", outcomes, (outcomes == 0) | (outcomes == 1), "0 or 1")
+        return {"successes": int(outcomes.sum()), "trials": outcomes.size}
+    if len(options) == 1:
+        raise ValueError("give --successes and --trials together")
+    return options or {"successes": 7, "trials": 10}
+
+
+def _no_data(_: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    if path:
+        raise ValueError("rayleigh is a bare distribution and takes no data; set --sigma")
+    return options
+
+
+def _rayleigh_proposals(model: Any) -> list[str]:
+    # Chi-square steps have a size of their own, which suits only these scales.
+    return ["random-walk", *(["chi-square"] if 2 <= model.sigma <= 50 else [])]
+
+
+KINDS = {
+    "normal": Kind(
+        "Normal", ("mu0", "a0", "b0", "column"), _observations, "100 draws from N(5, sd 2)"
+    ),
+    "g2": Kind("G2", ("a", "a0", "theta0", "column"), _observations, "y = 0.5, 1, 1.5, 2, 2.5"),
+    "dirichlet-multinomial": Kind(
+        "DirichletMultinomial", ("concentration", "label"), _counts, "two groups of three cells"
+    ),
+    "log-odds": Kind(
+        "LogOdds",
+        ("successes", "trials", "column"),
+        _outcomes,
+        "7 successes in 10 trials",
+        ("induced_prior",),
+    ),
+    "rayleigh": Kind(
+        "Rayleigh", ("sigma",), _no_data, None, ("step_sizes",), _rayleigh_proposals, {"sigma": 4}
+    ),
+    "smoother": Kind(
+        "Smoother",
+        ("lam", "sigma", "column"),
+        _observations,
+        "a damped cosine with noise, at 1,000 points",
+        ("curve",),
+        defaults={"lam": 100},
+    ),
+}
+
+
+def build(name: str, path: str | None, options: Mapping[str, Any]) -> tuple["Model", list[str]]:
+    """The model, and a note if it runs on example data. `options` are those given."""
+    from truedraw import models
+
+    kind = KINDS[name]
+    if stray := [option for option in options if option not in kind.options]:
+        own = ", ".join(f"--{option}" for option in kind.options)
+        raise ValueError(f"--{stray[0]} is not an option of {name}, which takes {own}")
+    if not path and (stray := [option for option in ("column", "label") if option in options]):
+        raise ValueError(f"--{stray[0]} picks a column of a data file, and none was given")
+    model_class = getattr(models, kind.class_name)
+    model = model_class(**kind.data(model_class, path, {**kind.defaults, **options}))
+    on_example = kind.example and not path and "trials" not in options
+    return model, [f"No data were given, so this is the built-in example: {kind.example}."][
+        : bool(on_example)
+    ]
+
+
+def _kind_of(model: object) -> Kind | None:
+    return next((k for k in KINDS.values() if k.class_name == type(model).__name__), None)
+
+
+def other_proposals(model: object) -> list[str]:
+    return kind.proposals(model) if (kind := _kind_of(model)) else []
+
+
+def own_plots(model: object) -> tuple[str, ...]:
+    return kind.plots if (kind := _kind_of(model)) else ()

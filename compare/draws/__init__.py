@@ -1,0 +1,1 @@
+"""What needs only the draws: matching by name, warm-up, screening and diagnostics."""

@@ -1,0 +1,140 @@
+"""Faults that show in the draws alone: leftover warm-up, copies, NaN and short chains."""
+
+import numpy as np
+from scipy import fft
+
+from truedraw.models.checks import Array
+
+from ..evidence.scores import row_blocks
+from .matching import Draws
+from .standard_errors import batch_means, batch_starts, estimate, long_run
+
+FEWEST_DRAWS = 50  # a chain
+
+
+def unusable(draws: Draws) -> str | None:
+    """Why no test can be run on these draws, if that is so."""
+    _, chains, length = draws.values.shape
+    if not (finite := np.isfinite(draws.values)).all():
+        row, chain, draw = np.unravel_index(finite.argmin(), finite.shape)
+        return (
+            f"{finite.size - finite.sum():,} of the values are NaN or infinite, such as "
+            f"{draws.layout.labels()[row]} at draw {draw + 1} of chain {chain + 1}. Look for an "
+            "overflow, the log of a negative number, or storage that was never filled"
+        )
+    if chains > length:
+        return (
+            f"there are {chains:,} chains of {length:,} draws, so the array looks transposed. Give "
+            "it as (chain, draw); if it is right, join the chains end to end"
+        )
+    if length < FEWEST_DRAWS:
+        return f"chains of {length} draws are too short to judge. Draw at least 1,000 a chain"
+    return None
+
+
+def standardised(values: Array) -> Array:
+    """Distance from the bulk of the chains' second halves, in robust sds held within 3."""
+    late = values[:, :, values.shape[2] // 2 :]
+    few = np.sort(late[:, :, :: max(1, late[0].size // 500)].reshape(len(values), -1), axis=1)
+    low, middle, high = (few[:, int(q * few.shape[1])] for q in (0.16, 0.5, 0.84))
+    scale = np.where(high > low, (high - low) / 2, few[:, -1] - few[:, 0] + 1e-300)
+    with np.errstate(over="ignore"):
+        z = ((values - middle[:, None, None]) / scale[:, None, None]).astype(np.float32)
+    return np.asarray(np.clip(z, -3, 3, out=z))
+
+
+def interleaved(values: Array) -> int:
+    """The number of chains that one chain holds in turn, as flattened walkers do; or 1.
+
+    Its autocorrelation then skips the short lags, where a standard error would look for it.
+    """
+    if values.shape[1] > 1 or values.shape[2] < 1000:
+        return 1
+    z = standardised(values[:8, :, -200_000:])[:, 0]
+    z -= z.mean(axis=1, keepdims=True)
+    covariance = fft.irfft(np.square(np.abs(fft.rfft(z, 2 * z.shape[1]))).sum(axis=0))
+    correlation = covariance[: int(z.shape[1] ** 0.5)] / max(covariance[0], 1e-30)
+    lag = 2 + int(correlation[2:].argmax())
+    return lag if correlation[lag] > 0.2 + 3 * np.abs(correlation[1:lag]).max() else 1
+
+
+def find_warmup(values: Array) -> int:
+    """How many draws at the start of every chain are unlike the second half; at most half.
+
+    The reference plays no part, so the search cannot shop for a favourable verdict.
+    """
+    threshold = 3.0 + np.sqrt(2 * np.log(40 * len(values)))
+    found = max(
+        max(_far_start(values[block]), _different_start(values[block], threshold))
+        for block in row_blocks(values, 5e5)
+    )
+    return min(found, values.shape[2] // 2)
+
+
+def _far_start(values: Array) -> int:
+    """For a start far outside the later range: twice the time until the chain arrives."""
+    half = values.shape[2] // 2
+    low, high = values[:, :, half:].min(axis=(1, 2)), values[:, :, half:].max(axis=(1, 2))
+    first, width = values[:, :, 0].T, high - low
+    found = 0
+    for chain, row in np.argwhere((first < low - width) | (first > high + width)):
+        side = values[row, chain] > np.median(values[row, :, half:])
+        crossed = np.flatnonzero(side != side[0])
+        found = max(found, 2 * int(crossed[0]) if crossed.size else half)
+    return found if np.any(width > 0) else 0
+
+
+def _different_start(values: Array, threshold: float) -> int:
+    """The end of a first stretch whose level or spread differs beyond doubt from the last half."""
+    _, chains, length = values.shape
+    z = standardised(values)
+    starts = batch_starts(chains, length, 512 if len(values) <= 40 else 256)
+    means = np.concatenate([batch_means(z, starts), batch_means(np.abs(z), starts)])
+    half = len(starts) // 2
+    late = means[..., half:]
+    error_variance, df = long_run(late)
+    excess = (means[..., :half] - late.mean(axis=(1, 2), keepdims=True)).mean(axis=1)
+    share = np.arange(1, half + 1) / late.shape[2]
+    error = np.sqrt((error_variance[:, None] + 1e-4 / late[0].size) * (1 / share + 1))
+    strength = np.abs(excess.cumsum(axis=1) / np.arange(1, half + 1)) / error
+    # An error that is itself uncertain needs a higher threshold, as under Student's t.
+    limit = np.sqrt(df * np.expm1(np.minimum(threshold**2 / df, 2)))
+    varies = late.std(axis=(1, 2)) > 0
+    ends = strength.argmax(axis=1)[(strength.max(axis=1) > np.maximum(limit, threshold)) & varies]
+    # A transient's tail outlasts the stretch in which it shows most.
+    return int(2.5 * starts[ends.max() + 1]) if ends.size else 0
+
+
+def distinct_chains(values: Array) -> list[int]:
+    """The chains left after dropping those that move in step with an earlier one."""
+    if values.shape[1] == 1:
+        return [0]
+    rows = values[:: max(1, len(values) // 16), :, -20_000:]
+    moves = np.diff(standardised(rows), axis=2)
+    norms = np.sqrt(np.square(moves).sum(axis=2, keepdims=True))
+    moves /= np.maximum(norms, 1e-20)
+    copies = set()
+    for each in moves:  # one parameter in step is enough
+        correlation = np.tril(each @ each.T, -1)
+        for chain in np.flatnonzero(correlation.max(axis=1) > 0.2):
+            other = correlation[chain].argmax()
+            together = estimate((each[chain] * each[other])[None])
+            alike = correlation[chain, other] > 0.999 and np.count_nonzero(each[chain]) > 20
+            if alike or together.mean > 7 * np.sqrt(together.error_variance):
+                copies.add(int(chain))
+    return [chain for chain in range(values.shape[1]) if chain not in copies]
+
+
+def repeats_itself(values: Array) -> bool:
+    """Whether long stretches recur, as when a block is copied or a generator is reseeded."""
+    first = np.sort(values[:, 0, :500], axis=1)
+    row = values[np.count_nonzero(np.diff(first, axis=1), axis=1).argmax(), :, :50_000].ravel()
+    moved = row[np.append(True, row[1:] != row[:-1])]
+    shares = np.unique(moved[:5000], return_counts=True)[1] / len(moved[:5000])
+    if len(moved) < 200 or shares @ shares > 0.08:  # among a few values, stretches recur by chance
+        return False
+    hashes = moved.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for lag in 1, 2, 4, 8, 16:  # each pass doubles the stretch that a hash covers
+        hashes = (hashes[:-lag] ^ (hashes[:-lag] >> np.uint64(29))) * np.uint64(31) + hashes[lag:]
+    hashes.sort()
+    return bool(np.mean(hashes[1:] == hashes[:-1]) > 0.1)

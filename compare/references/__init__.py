@@ -1,0 +1,1 @@
+"""What draws are judged against: closed forms, PyMC runs and other draws."""

@@ -1,0 +1,120 @@
+"""What draws are judged against: a closed form, a distribution, PyMC or other draws."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from truedraw.models import Exact, Layout, Model, NotApplicableError
+from truedraw.models.builtin.distributions import draws_from
+from truedraw.models.layout import Values
+from truedraw.models.protocol import Distribution, Size
+
+from ..draws import diagnostics
+from ..draws.fits import Fit
+from ..draws.matching import Draws
+from ..evidence import yardstick
+from ..evidence.yardstick import Yardstick
+from .pymc_run import divergence_problem
+
+
+@dataclass(frozen=True)
+class ExactReference:
+    exact: Exact
+    name: str = "exact"
+    title: str = "the closed form"
+    derived: frozenset[str] = frozenset()
+    ess = math.inf
+
+    def yardstick(self, draws: Draws, ess: float) -> Yardstick:
+        tied = not self.derived.isdisjoint(draws.layout.shapes)
+        return yardstick.from_exact(draws, self.exact, ess, tied)
+
+    def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
+        if self.exact.marginals:
+            return diagnostics.summarise_laws(self.exact.marginals, layout, prob)
+        draws = Draws.of(self.exact.sample((1, 100_000), np.random.default_rng(0)), layout)
+        return diagnostics.summarise(draws, prob).drop(columns=diagnostics.COLUMNS[4:])
+
+
+@dataclass(frozen=True)
+class SampledReference:
+    fit: Fit
+    name: str
+    title: str
+
+    @property
+    def ess(self) -> float:
+        return self.fit.ess
+
+    def yardstick(self, draws: Draws, ess: float) -> Yardstick:
+        sample = self.fit.independent
+        if sample.layout.shapes.keys() != draws.layout.shapes.keys():
+            sample = Draws.of(sample.variables(), draws.layout)
+        return yardstick.from_sample(draws, sample.values, self.fit.ess)
+
+    def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
+        return self.fit.summary.loc[layout.labels()]
+
+    def problems(self) -> list[str]:
+        """A reference must pass its own diagnostics before it is trusted."""
+        diverged = divergence_problem(self.fit.tree)
+        least = 400 if self.name == "pymc" else 100
+        return self.fit.problems(least) + ([diverged] if diverged else [])
+
+
+type Reference = ExactReference | SampledReference
+
+
+def closed_form(model: object) -> ExactReference | None:
+    """The closed form of a built-in model that has one."""
+    if not isinstance(model, Model):
+        return None
+    try:
+        return ExactReference(model.exact(), derived=model.derived)
+    except NotApplicableError:
+        return None
+
+
+class _Modern:
+    """One of SciPy's newer distribution objects, under the older method names."""
+
+    def __init__(self, law: Any) -> None:
+        self.cdf, self.sf, self.ppf, self.support = law.cdf, law.ccdf, law.icdf, law.support
+        self.pdf = law.pdf
+        self.rvs = lambda size, random_state: law.sample(size[:2], rng=random_state)
+        self.stats = lambda moments: (law.mean(), law.variance())
+
+
+def is_distribution(reference: object) -> bool:
+    if isinstance(reference, Mapping):
+        return bool(reference) and all(map(is_distribution, reference.values()))
+    return hasattr(reference, "rvs") or hasattr(reference, "icdf")
+
+
+def from_distribution(reference: Any, name: str) -> ExactReference:
+    """A SciPy distribution of the variable `name`, or a dict of independent ones."""
+    given = reference if isinstance(reference, Mapping) else {name: reference}
+    laws: dict[str, Distribution] = {
+        key: _Modern(law) if hasattr(law, "icdf") else law for key, law in given.items()
+    }
+    univariate = all(hasattr(law, "ppf") for law in laws.values())
+    try:
+        trial = {
+            key: draws_from(law, (1, 2), np.random.default_rng(0)) for key, law in laws.items()
+        }
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"the reference needs valid parameters, as in stats.gamma(2, scale=3): {error}"
+        ) from None
+
+    def sample(size: Size, rng: np.random.Generator) -> Values:
+        return {key: draws_from(law, size, rng) for key, law in laws.items()}
+
+    layout = Layout({key: value.shape[2:] for key, value in trial.items()})
+    return ExactReference(
+        Exact(layout, laws if univariate else {}, sample), title="the distribution"
+    )

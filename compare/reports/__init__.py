@@ -1,0 +1,1 @@
+"""Text, JSON, HTML and plots, made from finished results."""

@@ -1,0 +1,91 @@
+"""A report's draws and laws, as its plots need them."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from truedraw.models.checks import Array
+
+from ..verdicts.entries import Entry
+from . import figures
+from .figures import Figure, thinned
+from .text import colours
+
+if TYPE_CHECKING:
+    from .report import Report
+
+MOST_PANELS, WORST_PANELS = 6, 3  # parameters: all up to the first, else the second
+
+
+class View:
+    """The parameters that a report shows, and each entry's draws or law for them."""
+
+    def __init__(self, report: "Report") -> None:
+        size = report.layout.size
+        self.report, self.colours = report, colours(report)
+        self.labels = report.worst_parameters(size if size <= MOST_PANELS else WORST_PANELS)
+        shapes = report.layout.shapes.items()
+        elements = ((name, index) for name, shape in shapes for index in np.ndindex(shape))
+        self.elements = dict(zip(report.layout.labels(), elements, strict=True))
+        # The closed form is drawn last, on top.
+        self.entries = dict(sorted(report.entries.items(), key=lambda item: item[0] == "exact"))
+        self.chained = {
+            name: entry
+            for name, entry in report.entries.items()
+            if entry.fit and entry.status != "approximate"
+        }
+        trusted = [entry for entry in report.entries.values() if entry.status == "reference"]
+        self.base = (trusted or list(report.entries.values()))[-1]
+
+    def having(self, label: str) -> Iterator[tuple[str, Entry]]:
+        return ((name, e) for name, e in self.entries.items() if label in e.summary.index)
+
+    def legend(self, fig: Figure, *without: str) -> None:
+        figures.legend(fig, {n: self.colours[n] for n in self.report.entries if n not in without})
+
+    def chains(self, entry: Entry, label: str, warmup: bool = False) -> Array:
+        draws = entry.fit and (entry.fit.warmup if warmup else entry.fit.draws)
+        if not draws or label not in (labels := draws.layout.labels()):
+            return np.empty((0, 0))
+        values = draws.values[labels.index(label)]
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def finite(self, entry: Entry, label: str) -> Array:
+        values = self.chains(entry, label).ravel()
+        return values[~np.isnan(values)]
+
+    def law(self, entry: Entry, label: str, method: str, at: Array) -> Array | None:
+        """One element's density or quantiles, if the entry knows them exactly."""
+        name, index = self.elements[label]
+        law: Any = (entry.laws or {}).get(name)
+        if not hasattr(law, method):
+            return None
+        if not hasattr(law, "dist"):
+            return np.asarray(getattr(law, method)(at.reshape(-1, *[1] * len(index)))[:, *index])
+
+        def own(parameter: Any) -> Any:  # evaluating every element's law would be slow
+            return np.broadcast_to(parameter, self.report.layout.shapes[name])[index]
+
+        keywords = {key: own(value) for key, value in law.kwds.items()}
+        return np.asarray(getattr(law.dist, method)(at, *map(own, law.args), **keywords))
+
+    def quantiles(self, entry: Entry, label: str, levels: Array) -> Array:
+        if (known := self.law(entry, label, "ppf", levels)) is not None:
+            return known
+        values = self.finite(entry, label)
+        return np.quantile(thinned(values, 200_000), levels) if values.size else levels * np.nan
+
+    def limits(self, label: str) -> tuple[float, float]:
+        """A range that holds the bulk of every fit, and little of a heavy tail."""
+        ends = []
+        for _, entry in self.having(label):
+            q = self.quantiles(entry, label, np.array([0.001, 0.16, 0.84, 0.999]))
+            reach = 3 * (q[2] - q[1]) or np.inf
+            ends += [max(q[0], q[1] - reach), min(q[3], q[2] + reach)]
+        ends = [end for end in ends if np.isfinite(end)] or [0.0]
+        low, high = min(ends), max(ends)
+        least = 1e-12 * abs(low) or 1.0
+        return (
+            (low, high) if high - low > 1e-13 * abs(low) + 1e-280 else (low - least, high + least)
+        )

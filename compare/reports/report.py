@@ -1,0 +1,175 @@
+"""The result of `check` and `side_by_side`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from truedraw.models import Layout, Model
+
+from ..draws.diagnostics import COLUMNS
+from ..verdicts.causes import Cause
+from ..verdicts.entries import Entry, Settings
+from ..verdicts.findings import Finding, distances
+from ..verdicts.judge import Judgement, Verdict, worst
+from . import output
+from .documents import Document, Part
+from .output import SCHEMA_VERSION, PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Document):
+    """Fits beside their references, with a verdict on each.
+
+    `base` names the reference that distances are measured from, and `absent` marks the means and
+    sds that do not exist.
+    """
+
+    title: str
+    model: Model | None
+    layout: Layout
+    entries: Mapping[str, Entry]
+    base: str | None
+    absent: pd.DataFrame | None
+    notes: list[str]
+    settings: Settings
+    details: Mapping[str, Any]
+
+    @property
+    def judgements(self) -> dict[str, Judgement]:
+        """Each fit's verdict, with its reason, findings, causes and sensitivity."""
+        return {name: entry.judgement for name, entry in self.entries.items() if entry.judgement}
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst of the fits' verdicts. It is "approximate" only if every fit is."""
+        return worst([judgement.verdict for judgement in self.judgements.values()])
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for each in self.judgements.values() for finding in each.findings]
+
+    @property
+    def causes(self) -> list[Cause]:
+        """The likely faults, best supported first within each fit."""
+        return [cause for each in self.judgements.values() for cause in each.causes]
+
+    @property
+    def evidence(self) -> pd.DataFrame:
+        """Every test that was run, by fit, with the smallest corrected p-value first."""
+        frames = {name: each.evidence for name, each in self.judgements.items()}
+        tests = pd.concat(frames, names=["fit", None]).reset_index("fit")
+        return tests.astype({"p": float}).sort_values("p", ignore_index=True)
+
+    @property
+    def fits(self) -> dict[str, xr.DataTree]:
+        """The draws of every fit, PyMC's included."""
+        return {name: entry.fit.tree for name, entry in self.entries.items() if entry.fit}
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each (parameter, fit). `distance` is in the reference's sds."""
+        frames = {}
+        for name, entry in self.entries.items():
+            frame = entry.summary.reindex(columns=COLUMNS)
+            if entry.status == "approximate":  # R-hat and ESS say nothing of a variational fit
+                frame[COLUMNS[4:]] = np.nan
+            if self.absent is not None:
+                absent = self.absent.loc[frame.index]
+                frame["mean"] = frame["mean"].mask(absent["mean"])
+                frame[["sd", "mcse"]] = frame[["sd", "mcse"]].mask(absent["sd"], axis=0)
+            frame["ess_per_second"] = frame["ess_bulk"] / entry.seconds
+            frame["distance"] = np.nan
+            if self.base not in (None, name):
+                base = self.entries[self.base].summary.loc[frame.index]
+                frame["distance"] = distances(entry.summary, base)[0]
+            frames[name] = frame.assign(verdict=entry.status)
+        table = pd.concat(frames, names=["fit", "parameter"]).swaplevel()
+        order = pd.Index(self.layout.labels()).get_indexer(table.index.get_level_values(0))
+        return table.iloc[np.argsort(order, kind="stable")]
+
+    def worst_parameters(self, count: int) -> list[str]:
+        """All parameters if there are no more than `count`; else those furthest from right."""
+        labels = self.layout.labels()
+        if len(labels) <= count:
+            return labels
+        judged = self.table[self.table["verdict"].isin(["agrees", "differs", "inconclusive"])]
+        rows = judged if len(judged) else self.table
+        furthest = rows["distance"].abs().groupby("parameter").max().sort_values(ascending=False)
+        named = [f.parameter for f in self.findings if f.parameter in furthest.index]
+        return list(dict.fromkeys([*named, *furthest.index]))[:count]
+
+    @property
+    def plots(self) -> list[str]:
+        """The names that `plot` takes."""
+        from .plots import available
+
+        return available(self)
+
+    def plot(self, name: str) -> "Figure":
+        """A matplotlib figure, to show in a notebook or to save with `savefig`."""
+        from .plots import draw
+
+        return draw(self, name)
+
+    def parts(self, illustrated: bool) -> list[Part]:
+        from .text import parts
+
+        return parts(self, illustrated)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        used = ["pymc", "nutpie"] if "pymc" in self.entries else []
+        return {x: version(x) for x in ["truedraw", *used, "arviz", "numba", "numpy", "scipy"]}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the draws, as `--json` prints it."""
+        fits = {}
+        for name, entry in self.entries.items():
+            rows = self.table.xs(name, level="fit").drop(columns="verdict")
+            fits[name] = {"verdict": entry.status, "seconds": entry.seconds, **(entry.facts or {})}
+            if entry.fit:
+                fits[name] |= dict(
+                    zip(("chains", "draws"), entry.fit.draws.values.shape[1:], strict=True)
+                )
+                fits[name]["warmup_set_aside"] = entry.fit.set_aside
+            if entry.judgement:
+                fits[name] |= entry.judgement.to_dict()
+            fits[name]["parameters"] = rows.to_dict("index")
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "verdict": self.verdict,
+            "model": self.title,
+            "prior": self.model.prior if self.model else None,
+            "distance_from": self.base,
+            "settings": {**asdict(self.settings), **self.details},
+            "notes": [*self.preface, *self.notes],
+            "fits": fits,
+            "versions": self.versions,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.reset_index()
+
+    def save_fits(self, folder: PathLike) -> list[Path]:
+        """Write each fit as NAME.nc, which `arviz.from_netcdf` opens."""
+        home, paths = output.writable(folder, folder=True), dict[Path, xr.DataTree]()
+        for name, tree in self.fits.items():
+            stem = re.sub(r"[^\w-]", "_", name)
+            while any(path.stem.lower() == stem.lower() for path in paths):
+                stem += "_"
+            paths[output.writable(home / f"{stem}.nc", self.inputs)] = tree
+        for path, tree in paths.items():
+            with output.whole_file(path) as temporary:
+                tree.to_netcdf(temporary, engine="h5netcdf")
+        return list(paths)

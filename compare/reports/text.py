@@ -1,0 +1,208 @@
+"""What a report says, as parts for the terminal and the page."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..verdicts.entries import Entry
+from .documents import Card, Heading, Notes, Part, Picture, Table
+
+if TYPE_CHECKING:
+    from .report import Report
+
+MOST_ROWS, WORST_ROWS = 12, 4  # parameters in the table: all up to the first, else the second
+_SHORT = {"inconclusive": "inconcl.", "approximate": "approx.", "reference": "ref."}
+_NAMES = {"pymc": "PyMC", "exact": "the exact answer", "reference": "the other draws"}
+_FIXED_COLOURS = {"exact": "#1a1a1a", "pymc": "#7f7f7f", "reference": "#7f7f7f"}
+# Okabe and Ito's palette, which people with colour blindness can tell apart.
+_PALETTE = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4fa3", "#8c6d31"
+
+
+def colours(report: "Report") -> dict[str, str]:
+    """Each fit's colour, in every table and plot."""
+    own = [name for name in report.entries if name not in _FIXED_COLOURS]
+    return _FIXED_COLOURS | {name: _PALETTE[i % len(_PALETTE)] for i, name in enumerate(own)}
+
+
+def parts(report: "Report", illustrated: bool) -> list[Part]:
+    about = [f"Model: {report.title}" if report.model else f"Reference: {report.title}"]
+    about += [f"Prior: {report.model.prior}"] if report.model else []
+    heading = Heading(_headline(report), [*about, *report.preface], report.verdict)
+    cards = [
+        Card(name, entry.status, [*entry.judgement.lines(), *_rates(entry)], colours(report)[name])
+        for name, entry in report.entries.items()
+        if entry.judgement
+    ]
+    tables = list(_tables(report, illustrated))
+    if not illustrated:
+        seed = report.details.get("seed")
+        notes = [*report.notes, *([] if seed is None else [f"The seed was {seed}."])]
+        return [heading, *tables, *cards, *_starts(report), Notes("", notes)]
+    from .plots import describe
+
+    pictures = [Picture(*describe(name), report.plot(name)) for name in report.plots]
+    notes_part = [Notes("Notes", report.notes)] if report.notes else []
+    return [heading, *cards, *notes_part, *tables, *pictures, *_starts(report), _settings(report)]
+
+
+def _headline(report: "Report") -> str:
+    named = [name for name, each in report.judgements.items() if each.verdict == report.verdict]
+    who = " and ".join([", ".join(named[:-1]), named[-1]] if len(named) > 1 else named)
+    many = len(named) > 1 or named == ["draws"]
+    who = "the draws" if named == ["draws"] else who
+    return (
+        f"Verdict: {report.verdict}. "
+        + {
+            "agrees": f"No error was found in {who}.",
+            "differs": f"Here {who} {'do' if many else 'does'} not match the reference.",
+            "inconclusive": f"As yet, {who} cannot be judged.",
+            "approximate": f"By design, {who} {'are' if many else 'is'} not exact.",
+        }[report.verdict]
+    )
+
+
+def _rates(entry: Entry) -> list[str]:
+    facts = entry.facts or {}
+    if "acceptance_rate" not in facts:
+        return []
+    theory = facts.get("expected_acceptance_rate")
+    beside = f", against {theory:.1%} in theory" if theory else ""
+    return [f"It accepted {facts['acceptance_rate']:.1%} of its proposals{beside}."]
+
+
+def count(value: float) -> str:
+    """At most four characters."""
+    if not math.isfinite(value):
+        return ""
+    for limit, unit, suffix in (9999.5, 1, ""), (999_500, 1e3, "k"), (999.5e6, 1e6, "M"):
+        if value < limit:
+            scaled = value / unit
+            return f"{scaled:.1f}{suffix}" if suffix and scaled < 9.95 else f"{scaled:.0f}{suffix}"
+    return f"{value / 1e9:.0f}G"
+
+
+def _fixed(value: float, decimals: int) -> str:
+    if not math.isfinite(value):
+        return ""
+    return f"{value:z.{decimals}f}" if abs(value) < 1e5 else f"{value:.0e}".replace("e+0", "e")
+
+
+def _units(label: str, rows: pd.DataFrame) -> tuple[str, float, float, int]:
+    """A title, offset, unit and number of decimals that keep any location and scale short."""
+    trusted = rows[rows["verdict"] == "reference"]
+    low, high = (trusted if len(trusted) else rows)[["lower", "upper"]].iloc[-1]
+    width, offset = high - low, 0.0
+    if not (math.isfinite(width) and width > 0):
+        return label, 0.0, 1.0, 3
+    if abs(low) > 100 * width:
+        step = 10.0 ** math.ceil(math.log10(width) + 0.5)
+        offset = round(low / step) * step
+        label = f"{label} {'-' if offset > 0 else '+'} {abs(offset):,.15g}"
+    size = max(abs(low - offset), abs(high - offset))
+    exponent = math.floor(math.log10(size))
+    if -1 <= exponent <= 3:
+        return label, offset, 1.0, 3 - max(exponent, 0)
+    return f"{label}, in units of 1e{exponent}", offset, 10.0**exponent, 3
+
+
+def _tables(report: "Report", roomy: bool) -> Iterator[Table]:
+    size = report.layout.size
+    shown = report.worst_parameters(size if size <= MOST_ROWS else WORST_ROWS)
+    status: Callable[[str], str] = str if roomy else lambda word: _SHORT.get(word, word)
+    if size > MOST_ROWS:
+        yield _overview(report, status)
+    groups = []
+    for label in shown:
+        rows = report.table.xs(label, level="parameter")
+        title, offset, unit, decimals = _units(label, rows)
+        cells = [
+            [
+                row.Index if roomy or len(row.Index) <= 11 else row.Index[:10] + "~",
+                _fixed((row.mean - offset) / unit, decimals),
+                _fixed(row.sd / unit, decimals),
+                *(_fixed((end - offset) / unit, decimals) for end in (row.lower, row.upper)),
+                _fixed(row.r_hat, 3 if row.r_hat < 9 else 1),
+                count(row.ess_bulk),
+                count(row.ess_tail),
+                _fixed(row.mcse / unit, decimals + 1).removeprefix("" if roomy else "0"),
+                count(row.ess_per_second),
+                _fixed(row.distance, 2 if abs(row.distance) < 9.9 else 0),
+                status(row.verdict),
+            ]
+            for row in rows.itertuples()
+        ]
+        groups.append((title, cells))
+    tail = 50 * (1 - report.settings.prob)
+    columns = ["fit", "mean", "sd", f"{tail:.3g}%", f"{100 - tail:.4g}%", "R-hat"]
+    columns += ["bulk ESS", "tail ESS"] if roomy else ["bulk", "tail"]
+    columns += ["MCSE", "ESS/s", "distance" if roomy else "dist", "verdict"]
+    caption = "" if roomy else "bulk, tail: effective sample sizes. "
+    if report.base:
+        caption += f"{columns[-2]}: shift from {_NAMES[report.base]}, in sds."
+    if size > MOST_ROWS:
+        caption += f" These are the {len(shown)} worst of {size:,} parameters."
+    yield Table("Side by side", columns, groups, caption, colours(report))
+
+
+def _overview(report: "Report", status: Callable[[str], str]) -> Table:
+    cells = [
+        [
+            str(name),
+            _fixed(rows["r_hat"].max(), 3),
+            count(rows["ess_bulk"].min()),
+            count(rows["ess_tail"].min()),
+            count(rows["ess_per_second"].min()),
+            _fixed(rows["distance"].abs().max(), 2),
+            status(rows["verdict"].iloc[0]),
+        ]
+        for name, rows in report.table.groupby("fit", sort=False)
+    ]
+    columns = ["fit", "max R-hat", "min bulk ESS", "min tail ESS", "min ESS/s", "max distance"]
+    title = f"All {report.layout.size:,} parameters"
+    return Table(title, [*columns, "verdict"], [("", cells)], colours=colours(report))
+
+
+def _starts(report: "Report") -> Iterator[Table]:
+    def brief(value: Any) -> str:
+        if np.ndim(value):
+            return f"<{np.size(value):,} values from {np.ravel(value)[0]:.6g}>"
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    for name, entry in report.entries.items():
+        if entry.cavi:
+            cells = [
+                [
+                    ", ".join(f"{key}={brief(value)}" for key, value in run.start.items()),
+                    f"{run.elbo[-1]:.6f}",
+                    str(len(run.elbo)),
+                    ("kept" if run is entry.cavi.best else "") if run.converged else "unconverged",
+                ]
+                for run in entry.cavi.runs
+            ]
+            columns = [f"{name} start", "ELBO", "iterations", ""]
+            yield Table(f"Starts of {name}", columns, [("", cells)])
+
+
+def _settings(report: "Report") -> Notes:
+    settings, seed = report.settings, report.details.get("seed")
+    lines = [
+        f"A right sampler is told “differs” with probability at most alpha = {settings.alpha:g}, "
+        "over all the parameters and fits here, provided that it has explored the posterior. "
+        f"“Agrees” needs the power to find a shift of {settings.tolerance:g} sd nine times in ten.",
+        f"Intervals are {100 * settings.prob:g}% and equal-tailed.",
+        *([] if seed is None else [f"Seed: {seed}."]),
+    ]
+    for name, entry in report.entries.items():
+        if entry.fit and not entry.cavi:
+            _, chains, draws = entry.fit.draws.values.shape
+            warmup = entry.fit.warmup.values.shape[2] if entry.fit.warmup else 0
+            line = f"{name}: {chains} × {draws:,} draws"
+            line += f" after {warmup:,} of warm-up" if warmup else ""
+            if "proposal" in entry.fit.attrs:
+                line += f", {entry.fit.attrs['proposal']} proposal"
+            lines.append(line + (f", in {entry.seconds:.2g} s." if entry.seconds > 0 else "."))
+    lines.append(", ".join(f"{name} {number}" for name, number in report.versions.items()) + ".")
+    return Notes("Settings", lines)

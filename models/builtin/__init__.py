@@ -1,0 +1,1 @@
+"""The six built-in models, each with its PyMC declaration and its closed form."""

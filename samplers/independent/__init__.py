@@ -1,0 +1,1 @@
+"""Independent draws: rejection and its relatives."""

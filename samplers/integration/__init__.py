@@ -1,0 +1,1 @@
+"""Monte Carlo integration: control variates and importance sampling."""

@@ -1,0 +1,1 @@
+"""Iterations to a fixed point: CAVI and Gauss–Seidel."""

@@ -1,0 +1,1 @@
+"""The Markov chain engines: Gibbs and Metropolis–Hastings."""

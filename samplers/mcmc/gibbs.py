@@ -1,0 +1,108 @@
+"""The Gibbs engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numba import types
+
+from truedraw.models import Model, checks
+from truedraw.models.checks import Array, Seed
+
+from .. import registry
+from ..interfaces import Conditionals
+from ..runtime import starts
+from ..runtime.chains import run_chains
+from ..runtime.compiled import MATRIX, RNG, VECTOR, Function, all_jitted, bind
+from . import user_functions
+
+_SWEEP = types.FunctionType(types.none(RNG, VECTOR, VECTOR))
+_SIGNATURE = types.none(_SWEEP, RNG, VECTOR, VECTOR, types.intp, MATRIX)
+
+
+def _loop(
+    sweep: Function, rng: np.random.Generator, state: Array, data: Array, thin: int, out: Array
+) -> None:
+    for row in range(len(out)):
+        for _ in range(thin):
+            sweep(rng, state, data)
+        for column in range(len(state)):
+            out[row, column] = state[column]
+
+
+@dataclass
+class _Chain:
+    loop: Function
+    rng: np.random.Generator
+    state: Array
+    data: Array
+    thin: int
+
+    def fill(self, out: Array) -> None:
+        self.loop(self.rng, self.state, self.data, self.thin, out)
+        if not np.isfinite(self.state).all():
+            raise ValueError("a conditional returned NaN or infinity; check it and the start")
+
+
+def gibbs(
+    model: Model | Conditionals | Mapping[Any, Function],
+    *,
+    draws: int = 1000,
+    tune: int | None = None,
+    chains: int = 4,
+    thin: int | None = None,
+    init: starts.Init = None,
+    rng: Seed = None,
+    cores: int | None = None,
+    progressbar: bool = False,
+) -> xr.DataTree:
+    """Draw each variable in turn from its full conditional.
+
+    `model` is a built-in model, or a dict from each variable's name to a function
+    `conditional(rng, state)` that returns its new value given the others in `state`. A tuple of
+    names updates a block. The dict form needs `init`, and runs compiled if every function is
+    jitted. `tune` draws (1000, unless the model says otherwise) go to `warmup_posterior`.
+
+    >>> rho, sd = 0.6, 0.8
+    >>> fit = gibbs(
+    ...     {"a": lambda rng, s: rng.normal(rho * s["b"], sd),
+    ...      "b": lambda rng, s: rng.normal(rho * s["a"], sd)},
+    ...     init={"b": 0.0}, draws=500, rng=1)
+    >>> fit.posterior["a"].shape
+    (4, 500)
+    """
+    if isinstance(model, Mapping):
+        sampler = user_functions.conditionals(model, starts.per_chain(init, chains)[0])
+    elif isinstance(model, Conditionals):
+        sampler = model
+    else:
+        sampler = registry.algebra(model, "gibbs", "a dict of conditionals")
+    given = starts.per_chain(init, chains, sampler.layout)
+    sweeps = sampler.thin if thin is None else checks.whole("thin", thin)
+
+    def make_chain(rng: np.random.Generator, index: int) -> _Chain:
+        state = starts.overlay(sampler.layout, sampler.start(rng), given[index])
+        if not sampler.supports(state):
+            raise ValueError(f"init is outside the model's support: {dict(given[index])}")
+        loop = bind(_loop, _SIGNATURE, sampler.sweep)
+        return _Chain(loop, rng, state, np.array(sampler.data, dtype=float).ravel(), sweeps)
+
+    fit = run_chains(
+        make_chain,
+        sampler.layout,
+        name="gibbs",
+        draws=draws,
+        tune=sampler.tune if tune is None else tune,
+        chains=chains,
+        rng=rng,
+        cores=cores if cores is not None or all_jitted(sampler.sweep) else 1,
+        progressbar=progressbar,
+        model=model,
+        summarise=lambda _: {"thin": sweeps},
+    )
+    if sampler.proposed and sweeps == 1 and draws > 1:
+        values = fit["posterior"][sampler.proposed].to_numpy()
+        fit["posterior"].attrs["acceptance_rate"] = float(np.mean(values[:, 1:] != values[:, :-1]))
+    return fit

@@ -1,0 +1,313 @@
+"""The Metropolis–Hastings engine."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numba import types
+
+from truedraw.models import Layout, Model, checks
+from truedraw.models.checks import Array, Seed
+from truedraw.models.graph.flat import is_pymc_model
+
+from .. import registry
+from ..interfaces import Target
+from ..runtime import starts
+from ..runtime.chains import run_chains
+from ..runtime.compiled import MATRIX, RNG, VECTOR, Function, accepts, all_jitted, bind
+from . import proposals, user_functions
+from .proposals import Proposal
+
+MOST_DIMENSIONS = 3000  # each chain keeps a square matrix of this side
+TARGET_ACCEPTANCE = 0.4
+_BLOCK_VALUES = 1 << 17  # states wait in the processor's cache until they become draws
+
+_DENSITY = types.FunctionType(types.float64(VECTOR, VECTOR))
+_PROPOSE = types.FunctionType(types.Tuple((types.float64, types.intp))(RNG, VECTOR, VECTOR, VECTOR))
+_SIGNATURE = types.intp(
+    _DENSITY, _PROPOSE, RNG, *[VECTOR] * 4, MATRIX, types.float64, types.intp, MATRIX
+)
+
+
+def _loop(
+    log_density: Function,
+    propose: Function,
+    rng: np.random.Generator,
+    state: Array,
+    scratch: Array,
+    data: Array,
+    settings: Array,
+    tallies: Array,
+    gain: float,
+    thin: int,
+    out: Array,
+) -> int:
+    """Fill `out` with states, and return the number of proposals that met a NaN."""
+    # The density gets a copy of each point, in case it works in place.
+    proposed, point = scratch[: len(state)], scratch[len(state) :]
+    for i in range(len(point)):
+        point[i] = state[i]
+    current = log_density(point, data)
+    undefined = 0
+    for row in range(len(out)):
+        for _ in range(thin):
+            log_hastings, move = propose(rng, state, proposed, settings)
+            for i in range(len(point)):
+                point[i] = proposed[i]
+            candidate = log_density(point, data)
+            accepted = accepts(candidate - current, log_hastings, rng.standard_exponential())
+            if accepted:
+                current = candidate
+                for i in range(len(state)):
+                    state[i] = proposed[i]
+            undefined += math.isnan(candidate) or math.isnan(log_hastings)
+            tallies[move, 0] += 1
+            tallies[move, 1] += accepted
+            if gain:
+                rate = gain / math.sqrt(1 + tallies[move, 0] / 8)
+                settings[move] *= math.exp(rate * (accepted - TARGET_ACCEPTANCE))
+        for i in range(len(point)):
+            out[row, i] = state[i]
+    if current == math.inf:
+        raise ValueError("the log density is +inf at a point, from which a chain never moves")
+    return undefined
+
+
+class _Walker:
+    """One chain on one independent part of a target."""
+
+    def __init__(
+        self,
+        log_density: Function,
+        data: Array,
+        proposal: Proposal,
+        start: Array,
+        rng: np.random.Generator,
+        tune: int,
+        thin: int,
+    ) -> None:
+        self.loop = bind(_loop, _SIGNATURE, log_density, proposal.propose)
+        self.data, self.proposal, self.rng, self.thin = data, proposal, rng, thin
+        self.density = lambda x: log_density(x, data)
+        self.size, self.state = start.size, proposal.annotate(start)
+        self.tallies, self.undefined = np.zeros((proposal.moves, 2)), 0
+        self.windows = [end for end in proposal.windows(tune) if end]
+        self.done = 0
+        self.seen: list[Array] = []
+
+    def walk(self, count: int) -> Array:
+        states = rest = np.empty((count, self.size))
+        while self.windows and len(rest):
+            left = self.windows[0] - self.done
+            part, rest = rest[:left], rest[left:]
+            self._run(part, self.proposal.gain)
+            self.seen.append(part)
+            self.done += len(part)
+            if self.done == self.windows[0]:
+                self._learn()
+        if len(rest) or not count:
+            self._run(rest, 0.0)
+        return states
+
+    def _run(self, out: Array, gain: float) -> None:
+        settings, scratch = self.proposal.settings, np.append(self.state, self.state[: self.size])
+        self.undefined += self.loop(
+            self.rng, self.state, scratch, self.data, settings, self.tallies, gain, self.thin, out
+        )
+
+    def _learn(self) -> None:
+        self.windows.pop(0)
+        if not (np.abs(self.state[: self.size]) < 1e150).all():
+            raise ValueError("a chain ran off to infinity: the density has no finite total")
+        self.proposal.learn(
+            np.concatenate(self.seen), self.tallies, len(self.windows), self.density
+        )
+        self.state = self.proposal.annotate(self.state[: self.size])
+        self.seen, self.tallies[:] = [], 0
+
+
+class _Chain:
+    def __init__(self, target: Target, walkers: list[_Walker]) -> None:
+        self.target, self.walkers = target, walkers
+
+    def fill(self, out: Array) -> None:
+        block = max(1, _BLOCK_VALUES // out.shape[1])
+        for start in range(0, max(len(out), 1), block):
+            rows = out[start : start + block]
+            parts = [walker.walk(len(rows)) for walker in self.walkers]
+            with np.errstate(over="ignore"):
+                self.target.to_draws(parts[0] if len(parts) == 1 else np.hstack(parts), rows)
+
+
+def metropolis(
+    target: Any,
+    proposal: str | Function = "adaptive",
+    *,
+    step: Any = None,
+    draws: int = 1000,
+    tune: int | None = None,
+    chains: int = 4,
+    thin: int | None = None,
+    init: starts.Init = None,
+    rng: Seed = None,
+    cores: int | None = None,
+    progressbar: bool = False,
+) -> xr.DataTree:
+    """Metropolis–Hastings on a built-in model, a `pm.Model` or a log density.
+
+    A log density takes one argument in the form of `init`: a number, a vector or a dict.
+    `proposal` is one of:
+
+    - "adaptive", which needs no tuning at any scale;
+    - "random-walk": Normal steps of sd `step`, or of a size tuned in warm-up;
+    - "gamma-normal" for the Normal model, or "chi-square" for the Rayleigh;
+    - a function `proposal(rng, x) -> (new x, log q(x | new) - log q(new | x))`, where `x` is a
+      number or the flat vector of all free variables.
+
+    `thin` steps make a draw: by default a third of the dimension if adaptive, and else 1.
+    Like any local sampler it can miss a mode that no chain starts near.
+
+    >>> fit = metropolis(lambda x: -0.5 * (x - 3) ** 2, init=0.0, tune=300, draws=500, rng=1)
+    >>> round(float(fit.posterior["x"].mean()))
+    3
+    """
+    if step is not None and proposal != "random-walk":
+        raise ValueError("step applies only to proposal='random-walk'")
+    density = _as_target(target, proposal, init, chains)
+    given = starts.per_chain(init, chains, density.layout)
+    if np.ndim(density.data) > 1 and not density.parts:
+        raise ValueError("a Target's data must be one flat vector; reshape it inside the density")
+    rows = np.array(density.data, dtype=float).reshape(density.parts or 1, -1)
+    size = np.size(density.start(np.random.default_rng(0))) // len(rows)
+    if size > MOST_DIMENSIONS:
+        raise ValueError(
+            f"metropolis takes at most {MOST_DIMENSIONS:,} dimensions; got {size:,}. Use NUTS"
+        )
+    make_proposal = _proposal_maker(proposal, step, target, density, size)
+    if thin is None:
+        thin = math.ceil(size / 3) if proposal == "adaptive" else 1
+    steps = checks.whole("thin", thin)
+    warm_up = 2000 + 100 * min(size, 20) if tune is None else checks.whole("tune", tune, 0)
+
+    def make_chain(rng: np.random.Generator, index: int) -> _Chain:
+        parts = _first_state(density, rows, given[index], rng)
+        streams = rng.spawn(len(rows)) if len(rows) > 1 else [rng]
+        walkers = [
+            _Walker(density.log_density, data, make_proposal(x), x, stream, warm_up, steps)
+            for data, x, stream in zip(rows, parts, streams, strict=True)
+        ]
+        return _Chain(density, walkers)
+
+    def summarise(members: Sequence[_Chain]) -> dict[str, Any]:
+        walkers = [walker for chain in members for walker in chain.walkers]
+        tried, accepted = np.sum([walker.tallies.sum(axis=0) for walker in walkers], axis=0)
+        return {
+            "proposal": proposal if isinstance(proposal, str) else "custom",
+            "acceptance_rate": float(accepted / tried),
+            "nan_proposals": sum(walker.undefined for walker in walkers),
+            "thin": steps,
+        }
+
+    compiled = all_jitted(density.log_density, *([proposal] if callable(proposal) else []))
+    return run_chains(
+        make_chain,
+        density.layout,
+        name="metropolis",
+        draws=draws,
+        tune=warm_up,
+        chains=chains,
+        rng=rng,
+        cores=cores if cores is not None or compiled else 1,
+        progressbar=progressbar,
+        model=target,
+        summarise=summarise,
+    )
+
+
+def _as_target(target: Any, proposal: str | Function, init: starts.Init, chains: int) -> Target:
+    """The adaptive proposal works in unconstrained coordinates, and users' own on the variables."""
+    own = proposal if callable(proposal) else None
+    if isinstance(target, Target):
+        return target
+    if is_pymc_model(target):
+        from .pymc_target import pymc_target
+
+        return pymc_target(target, constrained=own is not None)
+    if hasattr(target, "logpdf") and hasattr(target, "median"):
+        init = float(target.median()) if init is None else init
+        first = starts.per_chain(init, chains, Layout.scalars("x"))[0]
+        return user_functions.target(target.logpdf, first, named=False)
+    if callable(target) and not isinstance(target, type | Model):
+        named = isinstance(init[0] if isinstance(init, list | tuple) and init else init, Mapping)
+        whole = not named and user_functions.keeps_whole(own, init)
+        return user_functions.target(target, starts.per_chain(init, chains)[0], named, whole)
+    natural, unconstrained = registry.algebra(target, "metropolis", "a pm.Model or a log density")
+    if own and not natural:
+        raise ValueError(f"{target} takes no proposal of your own; give its pymc() instead")
+    chosen: Target = natural if natural and proposal != "adaptive" else unconstrained
+    return chosen
+
+
+def _proposal_maker(
+    proposal: str | Function, step: Any, model: object, target: Target, size: int
+) -> Callable[[Array], Proposal]:
+    """A function from a chain's first state to its own proposal."""
+    scale = np.broadcast_to(target.scale, size).astype(float)
+    if callable(proposal):
+        shape = () if size == 1 and () in target.layout.shapes.values() else (size,)
+        whole = target.layout.integers == set(target.layout.shapes)
+
+        def custom(x: Array) -> Proposal:
+            user_functions.check_proposal(proposal, x, shape, whole)
+            return Proposal(user_functions.proposal(proposal, shape, whole))
+
+        return custom
+    if proposal == "adaptive":
+        return lambda x: proposals.Adaptive(x, scale)
+    if proposal == "random-walk":
+        if step is not None:
+            scale = checks.vector("step", step)
+            checks.require_each("step", scale, scale > 0, "positive")
+            if scale.size not in (1, size):
+                raise ValueError(f"step must be one number or {size}; got {scale.size}")
+        return lambda _: proposals.random_walk(np.broadcast_to(scale, size), tuned=step is None)
+    own = registry.own_proposals(model)
+    if proposal not in own:
+        choices = ", ".join(["adaptive", "random-walk", *own])
+        raise ValueError(f"proposal {proposal!r} does not apply here; use one of {choices}")
+    return lambda _: Proposal(own[proposal])
+
+
+def _first_state(
+    target: Target, rows: Array, given: Mapping[str, Any], rng: np.random.Generator
+) -> Array:
+    """A start of finite density that has the given values, split into the target's parts."""
+
+    def variables(state: Array) -> Array:
+        target.to_draws(state.reshape(1, -1), out := np.empty((1, target.layout.size)))
+        return np.asarray(out[0])
+
+    for _ in range(100):
+        state = np.array(target.start(rng), dtype=float).ravel()
+        with np.errstate(all="ignore"):
+            if given:
+                wanted = starts.overlay(target.layout, variables(state), given)
+                moved = target.start_at(given) if target.start_at else target.to_state(wanted)
+                state = np.array(moved, dtype=float)
+            parts = state.reshape(len(rows), -1)
+            if np.isfinite(state).all() and all(
+                math.isfinite(target.log_density(x.copy(), data))
+                for x, data in zip(parts, rows, strict=True)
+            ):
+                reached = variables(state)
+                wanted = starts.overlay(target.layout, reached, given)
+                if not np.allclose(reached, wanted, 1e-6, 1e-9 * np.abs(wanted).max(), True):
+                    raise ValueError(
+                        f"no state has the values of init = {dict(given)}: one breaks a "
+                        "constraint, or is determined by other variables"
+                    )
+                return parts
+    where = f"at init = {dict(given)}" if given else "at any of 100 random starts"
+    raise ValueError(f"the log density is not finite {where}; give an init inside the support")

@@ -1,0 +1,1 @@
+"""What every engine runs on: chains, seeds, starts, compiling and progress."""
