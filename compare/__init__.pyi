@@ -18,4 +18,4 @@ from .reports.sampler_plots import plot_envelope as plot_envelope
 from .reports.sampler_plots import plot_region as plot_region
 from .verdicts.causes import Cause as Cause
 from .verdicts.findings import Finding as Finding
-from .verdicts.judge import Judgement as Judgement
+from .verdicts.judgement import Judgement as Judgement

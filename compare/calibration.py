@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from truedraw.models import Layout, Model, checks
-from truedraw.models.checks import Array, Seed
+from truedraw.models import Layout, Model, checks, memory
+from truedraw.models.aliases import Array, Seed
 from truedraw.models.layout import tree
 from truedraw.samplers.runtime.progress import progress_bar
 
 from .calibration_runs import LIKELIHOOD, Ranks, Sampler, run_all
-from .draws.matching import Draws
+from .draws.forms import Draws
 from .evidence.score_tests import examine
 from .references import kinds
 from .reports.documents import Card, Document, Heading, Notes, Part, Picture, Table
 from .reports.output import SCHEMA_VERSION
 from .verdicts.causes import Cause
-from .verdicts.entries import Settings
 from .verdicts.findings import Finding
-from .verdicts.judge import OVERWHELMING, Judgement, Verdict, needed_ess, round_up, sensitivity
+from .verdicts.judge import OVERWHELMING, needed_ess, round_up, sensitivity
+from .verdicts.judgement import Judgement, Verdict
+from .verdicts.settings import Settings
 
 MOST_RUNS = 10**6
 MOST_LOST = 0.02  # share of failed runs past which the rest are a biased selection
@@ -140,7 +141,7 @@ def calibrate(
         raise TypeError(f"executor must be a concurrent.futures executor; got {executor!r:.80}")
     if runs > MOST_RUNS:
         raise ValueError(f"runs must be at most {MOST_RUNS:,}; got {runs:,}")
-    checks.require_memory(6 * runs * model.layout.size, f"{runs:,} runs")
+    memory.require_memory(6 * runs * model.layout.size, f"{runs:,} runs")
     model.draw_prior(1, rng=0)  # an improper prior is refused here
     if rng is None:
         rng = int(np.random.default_rng().integers(10**9))

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Model
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from .draws import screening
-from .draws.matching import DrawSource, as_tree, match
+from .draws.forms import DrawSource, as_tree
+from .draws.matching import match
 from .draws.standard_errors import estimate
+from .draws.warmup import find_warmup
 
 type Sampler = Callable[[Any, np.random.Generator], DrawSource]
 
@@ -75,7 +77,7 @@ def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> Ranks:
     values = draws.values
     if values.shape[2] >= screening.FEWEST_DRAWS:
         # The truth's rank is uniform only among independent draws, so thin by autocorrelation.
-        values = values[:, :, screening.find_warmup(values) :]
+        values = values[:, :, find_warmup(values) :]
         z = screening.standardised(values)  # in an antithetic chain it is |z| that is slow
         slowest = estimate(np.concatenate([z, np.abs(z)]), 256).inverse_ess.max()
         count = int(np.clip(0.7 / max(slowest, 1e-9), 1, MOST_KEPT))

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Model, checks
-from truedraw.models.checks import Seed
+from truedraw.models.aliases import Seed
 from truedraw.models.graph.flat import is_pymc_model
 
-from .assembly import Candidate, Panel, assemble, paths_in
+from .assembly import Candidate, assemble, paths_in
 from .draws.fits import prepare
-from .draws.matching import DrawSource, as_tree, layout_in
+from .draws.forms import DrawSource, as_tree, layout_in
 from .evidence.yardstick import seed_from
 from .references import kinds
 from .references.kinds import SampledReference
 from .reports.report import Report
-from .verdicts.entries import Settings
 from .verdicts.judge import needed_ess
+from .verdicts.settings import Settings
+from .verdicts.vetting import Panel
 
 
 def check(

@@ -10,18 +10,19 @@ from typing import Any, Literal
 import numpy as np
 
 from truedraw import samplers as library
-from truedraw.models import Model, NotApplicableError, checks
-from truedraw.models.checks import Seed
+from truedraw.models import Model, NotApplicableError, checks, memory
+from truedraw.models.aliases import Seed
 from truedraw.models.graph.flat import is_pymc_model
 from truedraw.samplers.registry import METHODS
 
-from .assembly import Candidate, Panel, assemble, log, paths_in
+from .assembly import Candidate, assemble, paths_in
 from .cli import catalogue
-from .draws.matching import DrawSource
+from .draws.forms import DrawSource
 from .references import kinds
 from .reports.report import Report
-from .verdicts.entries import Settings
 from .verdicts.judge import needed_ess, round_up
+from .verdicts.settings import Settings
+from .verdicts.vetting import Panel, log
 
 BUDGET_SECONDS = 30.0  # for lengthening one sampler's run
 MOST_VALUES = 2e7  # past this a longer run is thinned, to bound memory
@@ -152,7 +153,7 @@ class _Plan:
         if draws is None:
             draws = round_up(max(1000, min(1.25 * self.goal / self.chains, MOST_VALUES / width)))
         # Judging holds several copies of the draws, so that is the size to refuse before sampling.
-        checks.require_memory(5 * width * checks.whole("draws", draws), f"{draws:,} draws a chain")
+        memory.require_memory(5 * width * checks.whole("draws", draws), f"{draws:,} draws a chain")
         spent = 0.0
         while True:
             started = time.perf_counter()

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from truedraw.models import Model, NotApplicableError, checks
-from truedraw.models.checks import Seed
+from truedraw.models.aliases import Seed
 
 
 def rank_models(fits: Mapping[str, Any], *, rng: Seed = None) -> pd.DataFrame:

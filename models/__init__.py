@@ -7,8 +7,9 @@ from .builtin.log_odds import LogOdds
 from .builtin.normal import Normal
 from .builtin.rayleigh import Rayleigh
 from .builtin.smoother import Smoother
+from .exact import Exact
 from .layout import Layout
-from .protocol import Exact, Model, NotApplicableError
+from .protocol import Model, NotApplicableError
 
 __all__ = [
     "G2",

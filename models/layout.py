@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .checks import Array
-
-type Values = Mapping[str, Array]
+from .aliases import Array, Values
 
 
 @dataclass(frozen=True)

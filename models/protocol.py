@@ -1,9 +1,8 @@
 """What every model and every closed form offers."""
 
 import dataclasses
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,50 +10,13 @@ import numpy as np
 import xarray as xr
 
 from . import checks
-from .checks import Array, Seed
-from .layout import Layout, Values, tree
-
-type Distribution = Any  # a frozen SciPy distribution; SciPy has no public type for one
-type PymcModel = Any  # naming the class would import PyMC
-type Size = tuple[int, ...]
+from .aliases import Array, PymcModel, Seed, Size, Values
+from .exact import Exact, draws_shape
+from .layout import Layout, tree
 
 
 class NotApplicableError(ValueError):
     """The method does not apply to this model; the message says why."""
-
-
-@dataclass(frozen=True)
-class Exact:
-    """A posterior in closed form.
-
-    `marginals` holds a frozen SciPy distribution for each variable, and `sample(size, rng)` makes
-    joint draws. `to_pivots` maps draws to quantities that are independent under the posterior,
-    and `pivots` holds their distributions; both are left out where the variables are independent.
-    `log_evidence` is None under an improper prior.
-    """
-
-    layout: Layout
-    marginals: Mapping[str, Distribution]
-    sample: Callable[[Size, np.random.Generator], Values]
-    log_evidence: float | None = None
-    pivots: Mapping[str, Distribution] | None = None
-    to_pivots: Callable[[Values], Values] = dict
-
-    def conditional_cdfs(self, values: Values) -> dict[str, Array]:
-        """The Rosenblatt map: right draws become independent uniforms."""
-        laws = self.pivots or self.marginals
-        return {name: laws[name].cdf(pivot) for name, pivot in self.to_pivots(values).items()}
-
-    def draw(self, draws: int = 1000, *, chains: int = 4, rng: Seed = None) -> xr.DataTree:
-        """Independent joint draws."""
-        size = _size(chains, draws, self.layout.size)
-        return tree(posterior=self.layout.dataset(self.sample(size, checks.generator(rng))))
-
-
-def _size(chains: int, draws: int, width: int) -> Size:
-    size = checks.whole("chains", chains), checks.whole("draws", draws)
-    checks.require_memory(3 * math.prod(size) * width, f"{chains} x {draws} draws")
-    return size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +84,7 @@ class Model(ABC):
 
     def draw_prior(self, draws: int = 1000, *, chains: int = 1, rng: Seed = None) -> xr.DataTree:
         """The group `prior`."""
-        size = _size(chains, draws, self.layout.size)
+        size = draws_shape(chains, draws, self.layout.size)
         with np.errstate(divide="ignore", over="ignore"):
             return tree(prior=self.layout.dataset(self._sample_prior(size, checks.generator(rng))))
 
@@ -166,7 +128,7 @@ class Model(ABC):
         self, group: str, values: Values, compute: Callable[[Values], Array]
     ) -> dict[str, xr.Dataset]:
         chains, draws = next(iter(values.values())).shape[:2]
-        _size(chains, draws, self.observed.size)
+        draws_shape(chains, draws, self.observed.size)
         result, name = compute(values), str(self.observed_name)
         layout = Layout({name: result.shape[2:]})
         dims = [f"{name}_dim_{axis}" for axis in range(self.observed.ndim)]

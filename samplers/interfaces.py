@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Layout
-from truedraw.models.checks import Array
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution
 
 type Start = Callable[[np.random.Generator], Any]
 type Parameters = Mapping[str, Any]

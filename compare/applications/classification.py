@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from truedraw.models import DirichletMultinomial, checks
+from truedraw.models.aliases import Array, Seed
 from truedraw.models.builtin.dirichlet import Rule
-from truedraw.models.checks import Array, Seed
 
 from ..reports.documents import Document, Heading, Notes, Part, Picture, Table
 from ..reports.output import SCHEMA_VERSION

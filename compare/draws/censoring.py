@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 _DIGITS = 12  # rounding finer than this is no different from floating-point noise
 _TINY = 1e-290

@@ -9,11 +9,10 @@ from arviz_stats.base import array_stats
 from scipy import special
 
 from truedraw.models import Layout
-from truedraw.models.checks import Array
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution
 
-from ..evidence.scores import row_blocks
-from .matching import Draws
+from .blocks import row_blocks
+from .forms import Draws
 
 COLUMNS = ["mean", "sd", "lower", "upper", "r_hat", "ess_bulk", "ess_tail", "mcse"]
 _ONE_SD = special.ndtr([-1, 0, 1])

@@ -10,7 +10,9 @@ import xarray as xr
 from truedraw.models import Layout, checks
 
 from . import diagnostics, screening
-from .matching import Draws, match
+from .forms import Draws
+from .matching import match
+from .warmup import find_warmup
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def prepare(
         notes.append(f"The one chain holds {count} chains in turn, so it was split into them.")
     length = whole.values.shape[2]
     if warmup is None:
-        warmup = 0 if screening.unusable(whole) else screening.find_warmup(whole.values)
+        warmup = 0 if screening.unusable(whole) else find_warmup(whole.values)
         if warmup:
             notes.append(
                 f"The first {warmup:,} draws of each chain look like warm-up, and were set aside."

@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import fft
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
-from ..evidence.scores import row_blocks
-from .matching import Draws
-from .standard_errors import batch_means, batch_starts, estimate, long_run
+from .forms import Draws
+from .standard_errors import estimate
 
 FEWEST_DRAWS = 50  # a chain
 
@@ -56,53 +55,6 @@ def interleaved(values: Array) -> int:
     correlation = covariance[: int(z.shape[1] ** 0.5)] / max(covariance[0], 1e-30)
     lag = 2 + int(correlation[2:].argmax())
     return lag if correlation[lag] > 0.2 + 3 * np.abs(correlation[1:lag]).max() else 1
-
-
-def find_warmup(values: Array) -> int:
-    """How many draws at the start of every chain are unlike the second half; at most half.
-
-    The reference plays no part, so the search cannot shop for a favourable verdict.
-    """
-    threshold = 3.0 + np.sqrt(2 * np.log(40 * len(values)))
-    found = max(
-        max(_far_start(values[block]), _different_start(values[block], threshold))
-        for block in row_blocks(values, 5e5)
-    )
-    return min(found, values.shape[2] // 2)
-
-
-def _far_start(values: Array) -> int:
-    """For a start far outside the later range: twice the time until the chain arrives."""
-    half = values.shape[2] // 2
-    low, high = values[:, :, half:].min(axis=(1, 2)), values[:, :, half:].max(axis=(1, 2))
-    first, width = values[:, :, 0].T, high - low
-    found = 0
-    for chain, row in np.argwhere((first < low - width) | (first > high + width)):
-        side = values[row, chain] > np.median(values[row, :, half:])
-        crossed = np.flatnonzero(side != side[0])
-        found = max(found, 2 * int(crossed[0]) if crossed.size else half)
-    return found if np.any(width > 0) else 0
-
-
-def _different_start(values: Array, threshold: float) -> int:
-    """The end of a first stretch whose level or spread differs beyond doubt from the last half."""
-    _, chains, length = values.shape
-    z = standardised(values)
-    starts = batch_starts(chains, length, 512 if len(values) <= 40 else 256)
-    means = np.concatenate([batch_means(z, starts), batch_means(np.abs(z), starts)])
-    half = len(starts) // 2
-    late = means[..., half:]
-    error_variance, df = long_run(late)
-    excess = (means[..., :half] - late.mean(axis=(1, 2), keepdims=True)).mean(axis=1)
-    share = np.arange(1, half + 1) / late.shape[2]
-    error = np.sqrt((error_variance[:, None] + 1e-4 / late[0].size) * (1 / share + 1))
-    strength = np.abs(excess.cumsum(axis=1) / np.arange(1, half + 1)) / error
-    # An error that is itself uncertain needs a higher threshold, as under Student's t.
-    limit = np.sqrt(df * np.expm1(np.minimum(threshold**2 / df, 2)))
-    varies = late.std(axis=(1, 2)) > 0
-    ends = strength.argmax(axis=1)[(strength.max(axis=1) > np.maximum(limit, threshold)) & varies]
-    # A transient's tail outlasts the stretch in which it shows most.
-    return int(2.5 * starts[ends.max() + 1]) if ends.size else 0
 
 
 def distinct_chains(values: Array) -> list[int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import fft
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 COARSE_BATCHES = 32
 COARSE_EXCESS = 1.7  # chance alone passes this ratio of variances once in a hundred times

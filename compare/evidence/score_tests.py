@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..draws.standard_errors import Estimate, estimate
 from . import scores

@@ -4,13 +4,12 @@ Bounded scores of bins have known means under any reference. So heavy tails, dis
 and any location or scale need no special case, and no CDF is evaluated draw by draw.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import special
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
+from ..draws.blocks import row_blocks
 from ..draws.standard_errors import Estimate, batch_starts, long_run
 
 # Cuts at these probabilities are a quarter sd apart for a Normal. The first has no mass below it
@@ -21,12 +20,6 @@ SYMPTOMS = "location", "spread", "skew", "kurtosis", "shape", "shape", "left tai
 LOCATION, SPREAD, FIRST_TAIL = 0, 1, 6
 TAIL = 2.25  # normal score at which a tail begins: 1.2% lies beyond
 _CACHED = 1 << 16  # values
-
-
-def row_blocks(values: Array, size: float = 2e6) -> Iterator[slice]:
-    """Slices of the first axis that hold about `size` values, to bound temporary memory."""
-    step = max(1, int(size // max(1, values[0].size)))
-    return (slice(start, start + step) for start in range(0, len(values), step))
 
 
 def to_bins(values: Array, cuts: Array) -> Array:

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from truedraw.models.checks import Array
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution
 
 from ..draws.censoring import Censoring
-from ..draws.matching import Draws
+from ..draws.forms import Draws
 
 
 def settled(values: Array) -> Array:

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from truedraw.models import Exact, Layout
-from truedraw.models.checks import Array
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution
 
 from ..draws import censoring
 from ..draws.censoring import Censoring
-from ..draws.matching import Draws
+from ..draws.forms import Draws
 from . import scores, strays
 
 COARSEST = 0.35  # rounding error, in sds: that of a step of 1.2 sds

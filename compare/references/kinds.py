@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from truedraw.models import Exact, Layout, Model, NotApplicableError
-from truedraw.models.builtin.distributions import draws_from
-from truedraw.models.layout import Values
-from truedraw.models.protocol import Distribution, Size
+from truedraw.models.aliases import Distribution, Size, Values
+from truedraw.models.laws import draws_from
 
 from ..draws import diagnostics
 from ..draws.fits import Fit
-from ..draws.matching import Draws
+from ..draws.forms import Draws
 from ..evidence import yardstick
 from ..evidence.yardstick import Yardstick
 from .pymc_run import divergence_problem

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from truedraw.models import Layout, checks
-from truedraw.models.checks import Array
+from truedraw.models import Layout, memory
+from truedraw.models.aliases import Array, PymcModel
 from truedraw.models.graph.flat import flatten
-from truedraw.models.protocol import PymcModel
 
 from ..draws.diagnostics import least_ess, summarise
 from ..draws.matching import match
@@ -38,7 +37,7 @@ def run_pymc(model: PymcModel, layout: Layout, ess: float, rng: np.random.Genera
     """
     most = max(1000, int(MOST_VALUES / CHAINS / layout.size))
     draws, accept = min(most, 1250), 0.85
-    checks.require_memory(4 * CHAINS * (draws + 1000) * layout.size, "PyMC's draws")
+    memory.require_memory(4 * CHAINS * (draws + 1000) * layout.size, "PyMC's draws")
     with _quiet():
         run = _stepping(model) if model.discrete_value_vars else _Nuts(model, layout)
         deadline = time.perf_counter() + BUDGET_SECONDS / 2

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib import figure
 from matplotlib.lines import Line2D
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 WIDTH = 9.5  # inches
 BLUE, ORANGE, GREY, BLACK = "#0072b2", "#d55e00", "#9aa0a6", "#1a1a1a"

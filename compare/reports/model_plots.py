@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from truedraw.models import LogOdds, Rayleigh, Smoother, checks
-from truedraw.models.checks import Array, Seed
+from truedraw.models.aliases import Array, Seed
 
 from . import figures
 from .figures import BLACK, BLUE, GREY, ORANGE, Figure, styled, thinned, title

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..verdicts.entries import Entry
 from . import figures

@@ -16,9 +16,10 @@ from truedraw.models import Layout, Model
 
 from ..draws.diagnostics import COLUMNS
 from ..verdicts.causes import Cause
-from ..verdicts.entries import Entry, Settings
+from ..verdicts.entries import Entry
 from ..verdicts.findings import Finding, distances
-from ..verdicts.judge import Judgement, Verdict, worst
+from ..verdicts.judgement import Judgement, Verdict, worst
+from ..verdicts.settings import Settings
 from . import output
 from .documents import Document, Part
 from .output import SCHEMA_VERSION, PathLike

@@ -8,31 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from truedraw.models import Layout, checks
-from truedraw.models.protocol import Distribution
+from truedraw.models import Layout
+from truedraw.models.aliases import Distribution
 
 from ..draws import diagnostics
 from ..draws.fits import Fit
 from ..references.kinds import ExactReference, Reference, SampledReference
 from .findings import distances
-from .judge import Judgement, judge
+from .judge import judge
+from .judgement import Judgement
 
 if TYPE_CHECKING:
     from truedraw.samplers import CaviFit
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options that every verdict shares."""
-
-    alpha: float
-    tolerance: float
-    prob: float
-
-    def __post_init__(self) -> None:
-        checks.between("alpha", self.alpha, 1e-30, 0.5 + 1e-9)
-        checks.between("tolerance", self.tolerance, 1e-4, 1 + 1e-9)
-        checks.between("prob", self.prob, 0, 1)
 
 
 @dataclass(frozen=True)

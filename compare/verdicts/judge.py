@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,51 +12,11 @@ from ..evidence.score_tests import examine
 from ..evidence.yardstick import Doubt, Yardstick
 from ..references.kinds import Reference
 from .causes import Cause, likely_causes
-from .findings import SPREAD_SLOPE, Finding, findings
+from .findings import SPREAD_SLOPE, findings
+from .judgement import Judgement
 
-type Verdict = Literal["agrees", "differs", "inconclusive", "approximate"]
-
-_EVIDENCE = ["subject", "symptom", "difference", "error", "p", "detectable", "reference"]
 FEWEST_EFFECTIVE = 100
 OVERWHELMING = 1e-4  # times alpha: what it takes when the standard errors are themselves in doubt
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """One fit's verdict, with its `reason` in a sentence or two.
-
-    `detectable` holds the errors in location (sds), spread (a fraction) and correlation that would
-    be found nine times in ten. `more_draws` is how many more, in all, a verdict needs.
-    """
-
-    verdict: Verdict
-    reason: str
-    findings: tuple[Finding, ...] = ()
-    causes: tuple[Cause, ...] = ()
-    detectable: dict[str, float] = field(default_factory=dict)
-    more_draws: int | None = None
-    evidence: pd.DataFrame = field(
-        default_factory=lambda: pd.DataFrame(columns=_EVIDENCE), repr=False
-    )
-
-    def lines(self) -> list[str]:
-        """The reason, then the findings and likely causes."""
-        causes = [f"Likely cause {i}: {cause.text}" for i, cause in enumerate(self.causes, 1)]
-        return [self.reason, *(finding.text for finding in self.findings[:5]), *causes]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "reason": self.reason,
-            "findings": list(map(asdict, self.findings)),
-            "causes": list(map(asdict, self.causes)),
-            "detectable": self.detectable,
-            "more_draws": self.more_draws,
-        }
-
-
-def worst(verdicts: Sequence[Verdict]) -> Verdict:
-    order: tuple[Verdict, ...] = "differs", "inconclusive", "agrees", "approximate"
-    return next((verdict for verdict in order if verdict in verdicts), "inconclusive")
 
 
 def judge(fit: Fit, references: Sequence[Reference], alpha: float, tolerance: float) -> Judgement:

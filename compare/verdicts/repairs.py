@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..evidence.scores import BINS
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from ..checks import Array
+from ..aliases import Array
 
 
 @njit(cache=True, error_model="numpy")

@@ -9,9 +9,10 @@ import pandas as pd
 from scipy import special, stats
 
 from .. import checks
-from ..checks import Array
-from ..layout import Layout, Values
-from ..protocol import Exact, Model, PymcModel, Size
+from ..aliases import Array, PymcModel, Size, Values
+from ..exact import Exact
+from ..layout import Layout
+from ..protocol import Model
 from .distributions import log_gamma_draws, logit_beta
 
 type Rule = Literal["mean", "predictive"]

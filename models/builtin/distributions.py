@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from ..checks import Array
+from ..aliases import Array
 
 _TINY = 1e-100
 
@@ -118,14 +118,3 @@ def pymc_g2(name: str, a: Any, theta: Any, **options: Any) -> Any:
     if options.get("observed") is None:
         options.setdefault("default_transform", pm.distributions.transforms.log)
     return pm.CustomDist(name, a, theta, dist=root_of_gamma, **options)
-
-
-def draws_from(law: Any, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Draws shaped (*size, ...) from a frozen SciPy distribution, univariate or not."""
-    if hasattr(law, "ppf"):
-        return np.asarray(law.rvs(size=size + np.shape(law.support()[0]), random_state=rng))
-    # Multivariate ones drop or keep an axis of length 1 as they please.
-    count = int(np.prod(size))
-    shape = np.shape(law.rvs(size=2, random_state=0))[1:]
-    flat = law.rvs(size=count, random_state=rng) if count else np.empty(0)
-    return np.reshape(flat, size + shape)

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from .. import checks
-from ..checks import Array
-from ..layout import Layout, Values
-from ..protocol import Exact, Model, NotApplicableError, PymcModel, Size
+from ..aliases import Array, PymcModel, Size, Values
+from ..exact import Exact
+from ..layout import Layout
+from ..protocol import Model, NotApplicableError
 from .distributions import g2, pymc_g2
 from .normal import POINTWISE_LIMIT
 

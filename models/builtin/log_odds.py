@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from .. import checks
-from ..checks import Array
-from ..layout import Layout, Values
-from ..protocol import Exact, Model, PymcModel, Size
+from .. import checks, memory
+from ..aliases import Array, PymcModel, Size, Values
+from ..exact import Exact
+from ..layout import Layout
+from ..protocol import Model
 from .distributions import logit_beta
 
 MOST_TRIALS = 10**12  # beyond this, rounding in the log density is no longer negligible
@@ -86,7 +87,7 @@ class LogOdds(Model):
 
     def log_likelihood(self, values: Values) -> Array:
         """One Bernoulli term a trial, the successes first."""
-        checks.require_memory(2 * values["gamma"].size * self.trials, "the log likelihood")
+        memory.require_memory(2 * values["gamma"].size * self.trials, "the log likelihood")
         signs = np.where(np.arange(self.trials) < self.successes, 1.0, -1.0)
         return np.asarray(special.log_expit(signs * values["gamma"][..., None]))
 

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import stats
 
 from .. import checks
-from ..layout import Layout, Values
-from ..protocol import Exact, Model, PymcModel, Size
+from ..aliases import PymcModel, Size, Values
+from ..exact import Exact
+from ..layout import Layout
+from ..protocol import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import stats
 
 from .. import checks
-from ..checks import Array
-from ..layout import Layout, Values
-from ..protocol import Exact, Model, PymcModel, Size
+from ..aliases import Array, PymcModel, Size, Values
+from ..exact import Exact
+from ..layout import Layout
+from ..protocol import Model
 
 LARGEST_LAM = 1e16
 

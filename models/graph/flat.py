@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import Array
+from ..aliases import Array, PymcModel
 from ..layout import Layout
-from ..protocol import PymcModel
 
 
 def is_pymc_model(target: object) -> bool:

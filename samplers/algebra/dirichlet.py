@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from truedraw.models import DirichletMultinomial
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..interfaces import Conditionals, Target
 from ..runtime.compiled import step

@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from truedraw.models import G2, NotApplicableError
+from truedraw.models.aliases import Array
 from truedraw.models.builtin.g_squared import LOG_SHAPE_MEAN, LOG_SHAPE_SD
-from truedraw.models.checks import Array
 
 from ..interfaces import Conditionals, Marginal, Target
 from ..runtime.compiled import accepts, kernel, step

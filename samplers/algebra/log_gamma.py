@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 
 def log_gamma_density(d: Array, shape: float) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from truedraw.models import LogOdds
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..interfaces import Marginal, Target
 from ..runtime.compiled import step

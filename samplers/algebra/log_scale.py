@@ -3,7 +3,7 @@
 import numpy as np
 
 from truedraw.models import Layout
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..interfaces import Start, Target
 from ..runtime.compiled import Function

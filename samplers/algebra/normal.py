@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special, stats
 
 from truedraw.models import Normal, NotApplicableError
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..interfaces import Conditionals, Marginal, MeanField, Parameters, Target
 from ..runtime.compiled import step

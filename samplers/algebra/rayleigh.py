@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from truedraw.models import Rayleigh
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..interfaces import Marginal, Target
 from ..runtime.compiled import step

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from truedraw.models import NotApplicableError, Smoother
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..interfaces import Conditionals, MeanField, Parameters
 from ..runtime.compiled import kernel

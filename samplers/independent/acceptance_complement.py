@@ -8,8 +8,7 @@ import xarray as xr
 from scipy import stats
 
 from truedraw.models import checks
-from truedraw.models.checks import Array, Seed
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution, Seed
 
 from .batches import TOLERANCE, run_batches
 from .densities import Density, as_density, as_proposal, draw

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from truedraw.models import Layout
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..runtime.chains import run_chains
 from ..runtime.compiled import kernel

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Model, checks
-from truedraw.models.checks import Array
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution
 
 from ..runtime.compiled import Function
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import checks
-from truedraw.models.checks import Array
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution
 
 from ..runtime.compiled import kernel
 from .batches import HOPELESS, TOLERANCE, require_hope

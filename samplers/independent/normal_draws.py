@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import special
 
 from truedraw.models import checks
-from truedraw.models.checks import Array, Seed
+from truedraw.models.aliases import Array, Seed
 
 from ..runtime.chains import run_chains
 from ..runtime.compiled import kernel, step

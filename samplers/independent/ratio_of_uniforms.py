@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from truedraw.models import checks
-from truedraw.models.checks import Array, Seed
+from truedraw.models.aliases import Array, Seed
 
 from ..runtime.compiled import kernel
 from .batches import TOLERANCE, require_hope, run_batches

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from truedraw.models import Model
-from truedraw.models.checks import Array, Seed
+from truedraw.models.aliases import Array, Seed
 
 from .. import registry
 from ..interfaces import Marginal

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from .densities import Curve, Density
 

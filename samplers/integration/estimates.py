@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from truedraw.models import checks
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..runtime.progress import progress_bar
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import checks
-from truedraw.models.checks import Array, Seed
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution, Seed
 
 from ..independent import densities
 from ..independent.densities import Curve, Density, on_arrays

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from truedraw.models import checks
-from truedraw.models.checks import Array, Seed
+from truedraw.models.aliases import Array, Seed
 
 from ..independent.densities import draw, interval, is_distribution, on_arrays
 from ..runtime.compiled import Function

@@ -12,9 +12,8 @@ import numpy as np
 import xarray as xr
 
 from truedraw.models import Layout, Model, checks
-from truedraw.models.builtin.distributions import draws_from
-from truedraw.models.checks import Array, Seed
-from truedraw.models.protocol import Distribution
+from truedraw.models.aliases import Array, Distribution, Seed
+from truedraw.models.laws import draws_from
 
 from .. import registry
 from ..interfaces import MeanField, Parameters

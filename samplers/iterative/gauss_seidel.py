@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from truedraw.models import Smoother, checks
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..algebra import smoother
 from .cavi import ConvergenceWarning

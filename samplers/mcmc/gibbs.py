@@ -9,7 +9,7 @@ import xarray as xr
 from numba import types
 
 from truedraw.models import Model, checks
-from truedraw.models.checks import Array, Seed
+from truedraw.models.aliases import Array, Seed
 
 from .. import registry
 from ..interfaces import Conditionals

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..runtime.compiled import Function, step
 

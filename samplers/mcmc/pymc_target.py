@@ -16,9 +16,8 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 
 from truedraw.models import Layout
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array, PymcModel
 from truedraw.models.graph.flat import flatten, layout_of
-from truedraw.models.protocol import PymcModel
 
 from ..interfaces import Target
 from ..runtime.compiled import Function, adapter

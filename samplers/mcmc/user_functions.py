@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from truedraw.models import Layout, checks
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 from ..interfaces import Conditionals, Target
 from ..runtime.compiled import Function, adapter, all_jitted

@@ -12,8 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from truedraw.models import Layout, Model, checks
-from truedraw.models.checks import Array, Seed
+from truedraw.models import Layout, Model, checks, memory
+from truedraw.models.aliases import Array, Seed
 from truedraw.models.layout import tree
 
 from .progress import progress_bar
@@ -55,7 +55,7 @@ def run_chains[C: Chain](
     if chains > MOST_CHAINS:
         raise ValueError(f"chains must be at most {MOST_CHAINS:,}; got {chains:,}")
     shape = chains, tune + draws, layout.size
-    checks.require_memory(1.1 * np.prod(shape, dtype=float), f"{chains} x {shape[1]:,} draws")
+    memory.require_memory(1.1 * np.prod(shape, dtype=float), f"{chains} x {shape[1]:,} draws")
 
     parent = checks.generator(rng)
     members = [make_chain(child, index) for index, child in enumerate(parent.spawn(chains))]

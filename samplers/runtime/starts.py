@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from truedraw.models import Layout, checks
-from truedraw.models.checks import Array
+from truedraw.models.aliases import Array
 
 type Init = Any  # a dict of values for all chains or one for each; or a bare value of `x`
 

@@ -1,0 +1,70 @@
+"""Which references have earned the right to judge."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from truedraw.models import Layout, Model
+from truedraw.models.graph.flat import layout_of
+
+from ..draws.fits import prepare
+from ..references.kinds import Reference, SampledReference
+from ..references.pymc_run import PymcError, run_pymc
+from .judge import judge
+from .settings import Settings
+
+log = logging.getLogger("truedraw")
+
+
+@dataclass
+class Panel:
+    """The references for one question. Only the `trusted` judge, the closed form last."""
+
+    layout: Layout
+    title: str
+    model: Model | None = None
+    optional: Collection[str] = ()  # variables that a fit may lack
+    shown: list[Reference] = field(default_factory=list)
+    trusted: list[Reference] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def for_model(cls, model: Any) -> "Panel":
+        """With no reference yet."""
+        if isinstance(model, Model):
+            return cls(model.layout, repr(model), model, model.derived)
+        derived = [variable.name for variable in model.deterministics]
+        return cls(layout_of(model), "a PyMC model", optional=derived)
+
+    def admit(self, reference: Reference, problems: Sequence[str] = ()) -> None:
+        self.shown.insert(0, reference)
+        if not problems:
+            self.trusted.insert(0, reference)
+        else:
+            self._fail(reference.title, " and ".join(problems))
+
+    def _fail(self, title: str, why: str) -> None:
+        then = "The closed form judges alone." if self.trusted else "That is no fault of the draws."
+        self.notes.append(f"As a reference, {title} failed: {why}. {then}")
+
+    def admit_pymc(
+        self, model: Any, ess: float, settings: Settings, rng: np.random.Generator
+    ) -> None:
+        """Run PyMC, and trust it if it passes its diagnostics and any closed form's audit."""
+        log.info("Running PyMC (compiling the model takes some seconds)")
+        declared = model.pymc() if isinstance(model, Model) else model
+        try:
+            tree = run_pymc(declared, self.layout, ess, rng)
+        except PymcError as error:
+            return self._fail("PyMC", str(error))
+        fit = prepare(tree, self.layout, settings.prob, warmup=0)
+        reference = SampledReference(fit, "pymc", "PyMC")
+        problems = reference.problems()
+        if self.trusted and not problems:
+            audit = judge(fit, self.trusted, settings.alpha, settings.tolerance)
+            if audit.verdict == "differs":
+                problems = [f"it differs from the closed form ({audit.findings[0].text[:-1]})"]
+        self.admit(reference, problems)

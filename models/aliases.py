@@ -1,0 +1,16 @@
+"""Names for the types that every folder uses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+type Seed = int | np.random.SeedSequence | np.random.Generator | None
+
+type Values = Mapping[str, Array]
+
+type Distribution = Any  # a frozen SciPy distribution; SciPy has no public type for one
+type PymcModel = Any  # naming the class would import PyMC
+type Size = tuple[int, ...]
