@@ -24,13 +24,13 @@ EVERYDAY = ["R-hat", "KS", "3 MCSE"]
 def everyday_alarms(report):
     """R-hat above 1.01, a KS test at 1% (corrected for the parameters), a mean 3 MCSE off."""
     own, base = (report.table.xs(name, level="fit") for name in ("draws", report.base))
-    entry, draws = report.entries[report.base], report.entries["draws"].fit.draws
+    result, draws = report.results[report.base], report.results["draws"].fit.draws
     values = draws.values.reshape(len(own), -1)
-    if entry.fit:
-        others = entry.fit.draws.values.reshape(len(own), -1)
+    if result.fit:
+        others = result.fit.draws.values.reshape(len(own), -1)
         p = stats.ks_2samp(values, others, axis=1, method="asymp").pvalue
-    elif entry.laws:
-        levels = {name: entry.laws[name].cdf(x) for name, x in draws.variables().items()}
+    elif result.laws:
+        levels = {name: result.laws[name].cdf(x) for name, x in draws.variables().items()}
         uniforms = draws.layout.join(levels).reshape(-1, len(own))
         p = stats.ks_1samp(uniforms, stats.uniform.cdf, method="asymp").pvalue
     else:  # the multivariate Normals here have standard marginals
@@ -52,7 +52,7 @@ def run_case(group, name, runs):
             rerun = group != "wrong" and (smallest < alpha or alpha == 0.001)
             verdicts[alpha] = compare.check(draws, reference, alpha=alpha).verdict if rerun else ""
         named = bool({cause.fault for cause in report.causes[:3]} & set(case.causes))
-        row = {"group": group, "sampler": name, "ESS": report.entries["draws"].fit.ess}
+        row = {"group": group, "sampler": name, "ESS": report.results["draws"].fit.ess}
         row |= {f"differs {alpha}": verdicts[alpha] == "differs" for alpha in ALPHAS}
         row |= {"agrees": verdicts[0.001] == "agrees", "named": named}
         # Copied chains are not wrong in distribution, so their catch is the refusal and its reason.

@@ -169,11 +169,11 @@ def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) ->
         return Judgement("inconclusive", reason + " See the failed runs." * bool(lost))
     layout = Layout.scalars(*ranks.columns)
     uniform = kinds.from_distribution(dict.fromkeys(ranks.columns, stats.uniform()), "")
-    stick = uniform.yardstick(Draws(ranks.to_numpy().T[:, None], layout), runs)
-    tests = examine(stick, runs, settings.alpha, jointly=False)
+    binned = uniform.binned(Draws(ranks.to_numpy().T[:, None], layout), runs)
+    tests = examine(binned, runs, settings.alpha, jointly=False)
     # A rank among L draws carries at least L / (L + 2) of an exact quantile's signal.
     signal = float(np.mean(kept / (kept + 2)))
-    detectable = {kind: size / signal for kind, size in sensitivity(tests, stick, runs).items()}
+    detectable = {kind: size / signal for kind, size in sensitivity(tests, binned, runs).items()}
     evidence = tests.drop(columns="rows")
     biased = lost > MOST_LOST
     if (tests["p"] < settings.alpha * (OVERWHELMING if lost else 1)).any():

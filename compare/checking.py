@@ -9,16 +9,16 @@ from truedraw.models import Model, checks
 from truedraw.models.aliases import Seed
 from truedraw.models.graph.flat import is_pymc_model
 
-from .assembly import Candidate, assemble, paths_in
 from .draws.fits import prepare
 from .draws.forms import DrawSource, as_tree, layout_in
-from .evidence.yardstick import seed_from
+from .evidence.binning import seed_from
+from .judging import Candidate, judge_fits, paths_in
 from .references import kinds
 from .references.kinds import SampledReference
 from .reports.report import Report
 from .verdicts.judge import needed_ess
 from .verdicts.settings import Settings
-from .verdicts.vetting import Panel
+from .verdicts.vetting import ReferenceSet
 
 
 def check(
@@ -55,9 +55,9 @@ def check(
         raise TypeError(f"rename must be a dict from old names to new; got {rename!r}")
     needs_pymc = False
     if isinstance(reference, Model) or is_pymc_model(reference):
-        panel = Panel.for_model(reference)
+        reference_set = ReferenceSet.for_model(reference)
         if exact := kinds.closed_form(reference):
-            panel.admit(exact)
+            reference_set.admit(exact)
         needs_pymc = not exact
     elif kinds.is_distribution(reference):
         exact = kinds.from_distribution(reference, "x")
@@ -67,8 +67,8 @@ def check(
             names = [(rename or {}).get(str(n), str(n)) for n in draws["posterior"].data_vars]
             if len(lone := _names(var_names) or names) == 1:
                 exact = kinds.from_distribution(reference, lone[0])
-        panel = Panel(exact.exact.layout, "a SciPy distribution")
-        panel.admit(exact)
+        reference_set = ReferenceSet(exact.exact.layout, "a SciPy distribution")
+        reference_set.admit(exact)
     else:
         try:
             tree = as_tree(reference)
@@ -77,28 +77,33 @@ def check(
                 "reference must be a model, a pm.Model, draws or a SciPy distribution; "
                 f"got {type(reference).__name__}"
             ) from None
-        panel = Panel(layout_in(tree["posterior"].to_dataset()), "other draws")
+        reference_set = ReferenceSet(layout_in(tree["posterior"].to_dataset()), "other draws")
     if chosen := _names(var_names):
-        if unknown := [name for name in chosen if name not in panel.layout.shapes]:
+        if unknown := [name for name in chosen if name not in reference_set.layout.shapes]:
             raise ValueError(
-                f"the reference has no {unknown[0]}; it has {', '.join(panel.layout.shapes)}"
+                f"the reference has no {unknown[0]}; it has {', '.join(reference_set.layout.shapes)}"
             )
-        panel.layout, panel.optional = panel.layout.only(dict.fromkeys(chosen)), ()
+        reference_set.layout, reference_set.optional = (
+            reference_set.layout.only(dict.fromkeys(chosen)),
+            (),
+        )
 
-    candidate = Candidate.of(draws, panel, prob, warmup=warmup, rename=rename)
+    candidate = Candidate.of(draws, reference_set, prob, warmup=warmup, rename=rename)
     if needs_pymc:
         seed = seed_from(candidate.fit.draws.values) if rng is None else rng
         # A reference twice as precise as the draws costs them little of their power.
-        least = 2 * needed_ess(panel.layout.size, alpha, tolerance)
+        least = 2 * needed_ess(reference_set.layout.size, alpha, tolerance)
         ess = float(np.clip(2 * candidate.fit.ess, least, max(least, 40_000)))
-        panel.admit_pymc(reference, ess, settings, checks.generator(seed))
-    elif not panel.shown:
-        fit = prepare(tree, panel.layout, prob)
-        panel.notes += [f"reference: {note}" for note in fit.notes]
+        reference_set.admit_pymc(reference, ess, settings, checks.generator(seed))
+    elif not reference_set.shown:
+        fit = prepare(tree, reference_set.layout, prob)
+        reference_set.notes += [f"reference: {note}" for note in fit.notes]
         other = SampledReference(fit, "reference", "the other draws")
         same = np.array_equal(fit.draws.values, candidate.fit.draws.values)
-        panel.admit(other, ["they are the very draws being checked"] if same else other.problems())
-    return assemble(panel, {"draws": candidate}, settings, {}, inputs)
+        reference_set.admit(
+            other, ["they are the very draws being checked"] if same else other.problems()
+        )
+    return judge_fits(reference_set, {"draws": candidate}, settings, {}, inputs)
 
 
 def _names(var_names: Sequence[str] | None) -> list[str]:

@@ -15,14 +15,14 @@ from truedraw.models.aliases import Seed
 from truedraw.models.graph.flat import is_pymc_model
 from truedraw.samplers.registry import METHODS
 
-from .assembly import Candidate, assemble, paths_in
 from .cli import catalogue
 from .draws.forms import DrawSource
+from .judging import Candidate, judge_fits, paths_in
 from .references import kinds
 from .reports.report import Report
 from .verdicts.judge import needed_ess, round_up
 from .verdicts.settings import Settings
-from .verdicts.vetting import Panel, log
+from .verdicts.vetting import ReferenceSet, log
 
 BUDGET_SECONDS = 30.0  # for lengthening one sampler's run
 MOST_VALUES = 2e7  # past this a longer run is thinned, to bound memory
@@ -63,18 +63,18 @@ def side_by_side(
     if rng is None:
         rng = int(np.random.default_rng().integers(10**9))  # short enough to be typed again
     pymc_rng, *streams = checks.generator(rng).spawn(1 + len(METHODS))
-    panel = Panel.for_model(model)
+    reference_set = ReferenceSet.for_model(model)
     if reference != "pymc" and (exact := kinds.closed_form(model)):
-        panel.admit(exact)
+        reference_set.admit(exact)
     elif reference == "exact":
-        raise ValueError(f"{panel.title} has no closed form; use the reference 'pymc'")
+        raise ValueError(f"{reference_set.title} has no closed form; use the reference 'pymc'")
 
-    goal = needed_ess(panel.layout.size, alpha / 8, tolerance)
-    goal *= 3 if panel.layout.size <= 20 else 1.2
-    goal *= 1 if panel.trusted else 2  # PyMC's own error then takes half the room
+    goal = needed_ess(reference_set.layout.size, alpha / 8, tolerance)
+    goal *= 3 if reference_set.layout.size <= 20 else 1.2
+    goal *= 1 if reference_set.trusted else 2  # PyMC's own error then takes half the room
     skipped: list[str] = []
     if fits is None:
-        plan = _Plan(model, panel, prob, goal, draws, chains, tune, init, progressbar)
+        plan = _Plan(model, reference_set, prob, goal, draws, chains, tune, init, progressbar)
         candidates = {}
         for method in _methods(model, samplers, skipped):
             stream = streams[METHODS.index(method)]
@@ -90,16 +90,20 @@ def side_by_side(
             )
         if taken := {"pymc", "exact"} & set(fits):
             raise ValueError(f"the name {taken.pop()!r} belongs to a reference; rename that fit")
-        candidates = {str(name): Candidate.of(fit, panel, prob) for name, fit in fits.items()}
+        candidates = {
+            str(name): Candidate.of(fit, reference_set, prob) for name, fit in fits.items()
+        }
     if reference != "exact":
         longest = max(candidate.fit.ess for candidate in candidates.values())
-        alone = not panel.trusted and panel.layout.size <= 20
+        alone = not reference_set.trusted and reference_set.layout.size <= 20
         ess = max(goal, min(longest, 40_000)) if alone else min(goal, 4000)
-        panel.admit_pymc(model, ess, settings, pymc_rng)
-    panel.notes[:0] = skipped
+        reference_set.admit_pymc(model, ess, settings, pymc_rng)
+    reference_set.notes[:0] = skipped
     sampled = fits is None or reference != "exact"
     details = {"seed": int(rng) if sampled and isinstance(rng, int | np.integer) else None}
-    return assemble(panel, candidates, settings, details, paths_in(*(fits or {}).values()))
+    return judge_fits(
+        reference_set, candidates, settings, details, paths_in(*(fits or {}).values())
+    )
 
 
 def _methods(model: Any, chosen: Sequence[str] | None, skipped: list[str]) -> list[str]:
@@ -132,7 +136,7 @@ class _Plan:
     """How our own samplers are run: until they have `goal` effective draws, if `draws` is None."""
 
     model: Any
-    panel: Panel
+    reference_set: ReferenceSet
     prob: float
     goal: float
     draws: int | None
@@ -144,11 +148,13 @@ class _Plan:
     def run(self, method: str, options: dict[str, Any], rng: np.random.Generator) -> Candidate:
         if method == "cavi":
             with warnings.catch_warnings(action="ignore", category=library.ConvergenceWarning):
-                return Candidate.of(library.cavi(self.model, rng=rng), self.panel, self.prob)
+                return Candidate.of(
+                    library.cavi(self.model, rng=rng), self.reference_set, self.prob
+                )
         options = options | {"chains": self.chains, "progressbar": self.progressbar}
         if method != "rejection":
             options |= {"tune": self.tune, "init": self.init}
-        width = checks.whole("chains", self.chains) * self.panel.layout.size
+        width = checks.whole("chains", self.chains) * self.reference_set.layout.size
         draws = self.draws
         if draws is None:
             draws = round_up(max(1000, min(1.25 * self.goal / self.chains, MOST_VALUES / width)))
@@ -160,7 +166,7 @@ class _Plan:
             seed = int(rng.integers(2**63))
             tree = getattr(library, method)(self.model, draws=draws, rng=seed, **options)
             ready = time.perf_counter()
-            candidate = Candidate.of(tree, self.panel, self.prob)
+            candidate = Candidate.of(tree, self.reference_set, self.prob)
             attrs = tree["posterior"].attrs
             seconds = min(ready - started, attrs["sampling_time"]) + time.perf_counter() - ready
             spent += seconds

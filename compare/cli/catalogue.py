@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Kind:
+class CatalogueItem:
     """`data(class, path, options)` turns options into the class's arguments, reading any file.
 
     `plots` names functions in `model_plots` that its report gains, and `proposals(model)` the
@@ -28,19 +28,21 @@ class Kind:
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
-def _observations(kind: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
+def _observations(model_class: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
     from ..files import read_data
 
     column = options.pop("column", None)
-    return options | {kind.observed_name: read_data(path, column) if path else kind.example()}
+    return options | {
+        model_class.observed_name: read_data(path, column) if path else model_class.example()
+    }
 
 
-def _counts(kind: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
+def _counts(model_class: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any]:
     from ..files import read_counts
 
     label = options.pop("label", None)
     if path is None:
-        return options | dict(zip(("counts", "labels"), kind.example(), strict=True))
+        return options | dict(zip(("counts", "labels"), model_class.example(), strict=True))
     table = read_counts(path, label)
     return options | {"counts": table.counts, "labels": table.labels}
 
@@ -73,25 +75,27 @@ def _rayleigh_proposals(model: Any) -> list[str]:
     return ["random-walk", *(["chi-square"] if 2 <= model.sigma <= 50 else [])]
 
 
-KINDS = {
-    "normal": Kind(
+CATALOGUE = {
+    "normal": CatalogueItem(
         "Normal", ("mu0", "a0", "b0", "column"), _observations, "100 draws from N(5, sd 2)"
     ),
-    "g2": Kind("G2", ("a", "a0", "theta0", "column"), _observations, "y = 0.5, 1, 1.5, 2, 2.5"),
-    "dirichlet-multinomial": Kind(
+    "g2": CatalogueItem(
+        "G2", ("a", "a0", "theta0", "column"), _observations, "y = 0.5, 1, 1.5, 2, 2.5"
+    ),
+    "dirichlet-multinomial": CatalogueItem(
         "DirichletMultinomial", ("concentration", "label"), _counts, "two groups of three cells"
     ),
-    "log-odds": Kind(
+    "log-odds": CatalogueItem(
         "LogOdds",
         ("successes", "trials", "column"),
         _outcomes,
         "7 successes in 10 trials",
         ("induced_prior",),
     ),
-    "rayleigh": Kind(
+    "rayleigh": CatalogueItem(
         "Rayleigh", ("sigma",), _no_data, None, ("step_sizes",), _rayleigh_proposals, {"sigma": 4}
     ),
-    "smoother": Kind(
+    "smoother": CatalogueItem(
         "Smoother",
         ("lam", "sigma", "column"),
         _observations,
@@ -106,27 +110,27 @@ def build(name: str, path: str | None, options: Mapping[str, Any]) -> tuple["Mod
     """The model, and a note if it runs on example data. `options` are those given."""
     from truedraw import models
 
-    kind = KINDS[name]
-    if stray := [option for option in options if option not in kind.options]:
-        own = ", ".join(f"--{option}" for option in kind.options)
+    item = CATALOGUE[name]
+    if stray := [option for option in options if option not in item.options]:
+        own = ", ".join(f"--{option}" for option in item.options)
         raise ValueError(f"--{stray[0]} is not an option of {name}, which takes {own}")
     if not path and (stray := [option for option in ("column", "label") if option in options]):
         raise ValueError(f"--{stray[0]} picks a column of a data file, and none was given")
-    model_class = getattr(models, kind.class_name)
-    model = model_class(**kind.data(model_class, path, {**kind.defaults, **options}))
-    on_example = kind.example and not path and "trials" not in options
-    return model, [f"No data were given, so this is the built-in example: {kind.example}."][
+    model_class = getattr(models, item.class_name)
+    model = model_class(**item.data(model_class, path, {**item.defaults, **options}))
+    on_example = item.example and not path and "trials" not in options
+    return model, [f"No data were given, so this is the built-in example: {item.example}."][
         : bool(on_example)
     ]
 
 
-def _kind_of(model: object) -> Kind | None:
-    return next((k for k in KINDS.values() if k.class_name == type(model).__name__), None)
+def _item_of(model: object) -> CatalogueItem | None:
+    return next((k for k in CATALOGUE.values() if k.class_name == type(model).__name__), None)
 
 
 def other_proposals(model: object) -> list[str]:
-    return kind.proposals(model) if (kind := _kind_of(model)) else []
+    return item.proposals(model) if (item := _item_of(model)) else []
 
 
 def own_plots(model: object) -> tuple[str, ...]:
-    return kind.plots if (kind := _kind_of(model)) else ()
+    return item.plots if (item := _item_of(model)) else ()

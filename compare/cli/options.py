@@ -19,7 +19,7 @@ from . import catalogue
 type Decorator = Callable[[Any], Any]
 
 EXIT_CODES = {"agrees": 0, "approximate": 0, "differs": 1, "inconclusive": 3}
-MODEL = click.Choice(list(catalogue.KINDS), case_sensitive=False)
+MODEL = click.Choice(list(catalogue.CATALOGUE), case_sensitive=False)
 SAMPLERS = "gibbs", "metropolis", "cavi", "rejection"
 
 

@@ -12,7 +12,7 @@ COARSE_EXCESS = 1.7  # chance alone passes this ratio of variances once in a hun
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SeriesMeans:
     """Arrays with one entry a series. `error_variance` is the square of the mean's error."""
 
     mean: Array
@@ -21,7 +21,7 @@ class Estimate:
     df: Array
 
     @classmethod
-    def joined(cls, parts: "list[Estimate]") -> "Estimate":
+    def joined(cls, parts: "list[SeriesMeans]") -> "SeriesMeans":
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     @property
@@ -41,12 +41,12 @@ def batch_means(series: Array, starts: Array) -> Array:
     return np.asarray(np.add.reduceat(series, starts, axis=-1) / sizes)
 
 
-def estimate(series: Array, batches: int = 2048) -> Estimate:
+def estimate(series: Array, batches: int = 2048) -> SeriesMeans:
     """For series shaped (..., chain, draw)."""
     means = batch_means(series, batch_starts(series.shape[-2], series.shape[-1], batches))
     mean = series.mean(axis=(-2, -1), dtype=float)
     variance = np.square(series).mean(axis=(-2, -1), dtype=float) - mean**2
-    return Estimate(mean, np.maximum(variance, 0), *long_run(means))
+    return SeriesMeans(mean, np.maximum(variance, 0), *long_run(means))
 
 
 def long_run(means: Array) -> tuple[Array, Array]:

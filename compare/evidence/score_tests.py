@@ -11,10 +11,10 @@ from scipy import special
 
 from truedraw.models.aliases import Array
 
-from ..draws.standard_errors import Estimate, estimate
+from ..draws.standard_errors import SeriesMeans, estimate
 from . import scores
+from .binning import BinnedDraws
 from .scores import FIRST_TAIL, LOCATION, SPREAD, SYMPTOMS
-from .yardstick import Yardstick
 
 # Each family's share of alpha, split evenly within it. The usual faults get the most.
 WEIGHTS = {
@@ -36,7 +36,7 @@ CAUTION = 1.3  # on the variance of scores that lean on the tails, where chains 
 
 @dataclass(frozen=True)
 class Tests:
-    """Tests of one family. `rows` has the yardstick rows that each involves."""
+    """Tests of one family. `rows` has the binned rows that each involves."""
 
     family: str
     symptom: str
@@ -47,17 +47,17 @@ class Tests:
     count: int  # including any that screening passed over
 
 
-def examine(stick: Yardstick, ess: float, alpha: float, *, jointly: bool = True) -> pd.DataFrame:
+def examine(binned: BinnedDraws, ess: float, alpha: float, *, jointly: bool = True) -> pd.DataFrame:
     """One row a test. `p` is corrected for all of them, so `p < alpha` is a finding.
 
     `detectable` is the difference that the test finds nine times in ten. `ess` stands in for a
     score's own where draws lie so far off that it never changes.
     """
-    own = scores.score_estimates(stick.bins, stick.tables)
-    other = None if stick.sample is None else scores.score_estimates(stick.sample, stick.tables)
+    own = scores.score_estimates(binned.bins, binned.tables)
+    other = None if binned.sample is None else scores.score_estimates(binned.sample, binned.tables)
     inverse_ess = np.where(own.variance[:, LOCATION] > 0.05, own.inverse_ess[:, LOCATION], 1 / ess)
-    fixed = stick.probabilities.max(axis=1) == 1
-    inverse_ess = np.where(fixed, 1 / stick.bins[0].size, inverse_ess)
+    fixed = binned.probabilities.max(axis=1) == 1
+    inverse_ess = np.where(fixed, 1 / binned.bins[0].size, inverse_ess)
     # A rare score may look quick only because its long excursions have not happened yet.
     least = CAUTION * np.maximum(own.inverse_ess, inverse_ess[:, None] / 2)
     least[:, LOCATION] = inverse_ess
@@ -66,18 +66,18 @@ def examine(stick: Yardstick, ess: float, alpha: float, *, jointly: bool = True)
 
     tests = []
     for column, (family, symptom) in enumerate(zip(_FAMILIES, SYMPTOMS, strict=True)):
-        rows = np.flatnonzero(stick.tables[:, :, column].any(axis=1))
+        rows = np.flatnonzero(binned.tables[:, :, column].any(axis=1))
         found = difference[rows, column], error[rows, column], df[rows, column]
         tests.append(Tests(family, symptom, rows[:, None], *found, len(rows)))
     if jointly:
-        varying = stick.joint[~fixed[stick.joint]]
+        varying = binned.joint[~fixed[binned.joint]]
         for start in range(0, len(varying) - 1, GROUP - 1):
-            tests += _joint_tests(stick, varying[start : start + GROUP], inverse_ess)
-    return _tabulate(tests, stick, alpha)
+            tests += _joint_tests(binned, varying[start : start + GROUP], inverse_ess)
+    return _tabulate(tests, binned, alpha)
 
 
 def _compare(
-    own: Estimate, other: Estimate | None, least_inverse_ess: Array, variance: float
+    own: SeriesMeans, other: SeriesMeans | None, least_inverse_ess: Array, variance: float
 ) -> tuple[Array, Array, Array]:
     """Differences of means with their errors and (Welch's) degrees of freedom.
 
@@ -96,11 +96,11 @@ def _compare(
     return own.mean - other.mean, np.sqrt(here + there), welch
 
 
-def _joint_tests(stick: Yardstick, rows: Array, inverse_ess: Array) -> Iterator[Tests]:
+def _joint_tests(binned: BinnedDraws, rows: Array, inverse_ess: Array) -> Iterator[Tests]:
     """Products of location scores z and spread scores s, and their averages over all rows."""
     sides = [
-        np.stack([scores.look_up(bins[rows], stick.tables[rows], k) for k in (LOCATION, SPREAD)])
-        for bins in (stick.bins, stick.sample)
+        np.stack([scores.look_up(bins[rows], binned.tables[rows], k) for k in (LOCATION, SPREAD)])
+        for bins in (binned.bins, binned.sample)
         if bins is not None
     ]
     size, slowness = len(rows), inverse_ess[rows]
@@ -142,7 +142,7 @@ def _joint_tests(stick: Yardstick, rows: Array, inverse_ess: Array) -> Iterator[
             picked, min(len(picked), 1 + len(picked) * sides[-1][0, 0].size // 500_000)
         )
         own, *other = (
-            Estimate.joined([estimate(product(side, kinds, part)) for part in parts])
+            SeriesMeans.joined([estimate(product(side, kinds, part)) for part in parts])
             for side in sides
         )
         least = np.maximum(own.inverse_ess, 0.4 * slowness[picked].min(axis=1))
@@ -164,9 +164,9 @@ def _gram(side: Array, left: int, right: int) -> Array:
     return np.asarray(flat[left] @ flat[right].T / flat.shape[2], dtype=float)
 
 
-def _tabulate(tests: list[Tests], stick: Yardstick, alpha: float) -> pd.DataFrame:
+def _tabulate(tests: list[Tests], binned: BinnedDraws, alpha: float) -> pd.DataFrame:
     counts = {family: sum(t.count for t in tests if t.family == family) for family in WEIGHTS}
-    counts["range"] = len(stick.strays)
+    counts["range"] = len(binned.extreme_chances)
     total = sum(WEIGHTS[family] for family, count in counts.items() if count)
     share = {family: WEIGHTS[family] / total / max(count, 1) for family, count in counts.items()}
 
@@ -179,17 +179,17 @@ def _tabulate(tests: list[Tests], stick: Yardstick, alpha: float) -> pd.DataFram
     # Only these sensitivities are reported, and the t quantile is slow.
     reported = np.isin(each("family"), ["location", "spread", "correlation"])
     critical = -special.stdtrit(df, alpha * weight / 2, where=reported, out=np.full_like(p, np.nan))
-    strays = np.flatnonzero(stick.strays < 1e-3)
-    blank = np.full(len(strays), np.nan)
+    extreme_rows = np.flatnonzero(binned.extreme_chances < 1e-3)
+    blank = np.full(len(extreme_rows), np.nan)
     rows = [tuple(index) for t in tests for index in t.rows.tolist()]
-    rows += [(row,) for row in strays.tolist()]
+    rows += [(row,) for row in extreme_rows.tolist()]
     return pd.DataFrame(
         {
-            "subject": [_subject([stick.labels[i] for i in r]) for r in rows],
-            "symptom": np.append(each("symptom"), ["range"] * len(strays)),
+            "subject": [_subject([binned.labels[i] for i in r]) for r in rows],
+            "symptom": np.append(each("symptom"), ["range"] * len(extreme_rows)),
             "difference": np.append(difference, blank),
             "error": np.append(error, blank),
-            "p": np.minimum(1, np.append(p, stick.strays[strays] / share["range"])),
+            "p": np.minimum(1, np.append(p, binned.extreme_chances[extreme_rows] / share["range"])),
             "detectable": np.append((critical + special.ndtri(POWER)) * error, blank),
             "rows": rows,
         }

@@ -10,7 +10,7 @@ from scipy import special
 from truedraw.models.aliases import Array
 
 from ..draws.blocks import row_blocks
-from ..draws.standard_errors import Estimate, batch_starts, long_run
+from ..draws.standard_errors import SeriesMeans, batch_starts, long_run
 
 # Cuts at these probabilities are a quarter sd apart for a Normal. The first has no mass below it
 # unless the reference is discrete, where it sets the lowest common value apart from rarer ones.
@@ -78,7 +78,7 @@ def look_up(bins: Array, tables: Array, symptom: int) -> Array:
     return series
 
 
-def score_estimates(bins: Array, tables: Array) -> Estimate:
+def score_estimates(bins: Array, tables: Array) -> SeriesMeans:
     """The mean of every score (row, symptom), through each batch's histogram."""
     _, chains, draws = bins.shape
     starts = batch_starts(chains, draws, 2048 if len(bins) <= 40 else 256)
@@ -95,5 +95,5 @@ def score_estimates(bins: Array, tables: Array) -> Estimate:
         share = counts.sum(axis=1)[..., None] / slot.size
         mean = (share * table).sum(axis=1)
         variance = (share * (table - mean[:, None]) ** 2).sum(axis=1)
-        parts.append(Estimate(mean, variance, *long_run(means)))
-    return Estimate.joined(parts)
+        parts.append(SeriesMeans(mean, variance, *long_run(means)))
+    return SeriesMeans.joined(parts)

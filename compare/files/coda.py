@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from .source import first_bytes, listing, read_lines, reading
-from .table import Table
+from .table import TextTable
 from .variables import Run, to_run
 
 _ENTRY = re.compile(r"""\s*"?([^\W\d][^"]*?)"?\s+(\d+)\s+(\d+)\s*""")
@@ -44,7 +44,7 @@ def pair_files(paths: list[Path]) -> dict[Path, Path]:
 
 def read_coda(chain: Path, index: Path, notes: list[str]) -> Run:
     ranges = _read_index(index)
-    table = Table(read_lines(chain))
+    table = TextTable(read_lines(chain))
     if len(table.lines) != (expected := max(rows.stop for rows in ranges.values())):
         raise ValueError(
             f"{chain} ends at line {table.lines[-1]} after {len(table.lines)} rows, but {index} "

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .source import PathLike, listing, read_lines
-from .table import Table, counter_restarts
+from .table import TextTable, counter_restarts
 
 _LABEL_NAMES = {"label", "labels", "class", "id", "digit", "target", "group", "category", "y"}
 _COUNT_NAMES = {"count", "counts", "freq", "frequency", "n"}
@@ -31,7 +31,7 @@ def read_counts(
     `label` is the label column's name or 1-based number, or "none". Without it the column is
     found when only one fits; `labelled=True` insists on one, and `labelled=False` looks for none.
     """
-    table = Table(read_lines(Path(path)), whole=True)
+    table = TextTable(read_lines(Path(path)), whole=True)
     table.refuse_summary_row()
     columns = [j for j in table.columns() if not table.is_row_index(j)] or table.columns()
     if label is None:
@@ -60,7 +60,7 @@ def read_counts(
     return CountTable(counts, labels)
 
 
-def _find_label(table: Table, columns: list[int]) -> int | None:
+def _find_label(table: TextTable, columns: list[int]) -> int | None:
     names = {j: table.names[j].casefold() for j in columns}
     if len(columns) == 2 and names[columns[1]] in _COUNT_NAMES:
         return columns[0]  # a frequency table: value, count
@@ -82,7 +82,7 @@ def _find_label(table: Table, columns: list[int]) -> int | None:
     return found[0] if found else None
 
 
-def _counts(table: Table, cells: list[int]) -> pd.DataFrame:
+def _counts(table: TextTable, cells: list[int]) -> pd.DataFrame:
     positions = table.grid(cells)
     values = table.numbers(positions)
     valid = (values >= 0) & (values <= 2**53) & (values == np.round(values))
@@ -99,7 +99,7 @@ def _counts(table: Table, cells: list[int]) -> pd.DataFrame:
     return counts
 
 
-def _labels(table: Table, column: int) -> NDArray[Any]:
+def _labels(table: TextTable, column: int) -> NDArray[Any]:
     """Labels in one spelling, so that 7, 7.0 and "7" are equal from file to file."""
     text = pd.Series(table.text(column), dtype=str).str.normalize("NFC")
     missing = text.isin(["", "NA", "NaN", "nan", "#N/A"]).to_numpy()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .source import PathLike, listing, read_lines
-from .table import Positions, Table
+from .table import Positions, TextTable
 
 
 def read_data(path: PathLike, column: str | None = None) -> NDArray[np.float64]:
@@ -16,7 +16,7 @@ def read_data(path: PathLike, column: str | None = None) -> NDArray[np.float64]:
     order. It is needed only when several columns could be meant. A missing or infinite value
     raises ValueError with its line.
     """
-    table = Table(read_lines(Path(path)))
+    table = TextTable(read_lines(Path(path)))
     table.refuse_summary_row()
     positions = _choose(table, None if column is None else str(column))
     values = table.numbers(positions, logical=True)
@@ -26,7 +26,7 @@ def read_data(path: PathLike, column: str | None = None) -> NDArray[np.float64]:
     return values.ravel()
 
 
-def _choose(table: Table, column: str | None) -> Positions:
+def _choose(table: TextTable, column: str | None) -> Positions:
     everything = column is not None and column.casefold() == "all" and column not in table.names
     if column is not None and not everything:
         return table.grid([table.find(column, "--column")])

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .layout import MISSING, SPACE, find_layout, split
+from .dialect import MISSING, SPACE, find_dialect, split
 from .source import Lines, listing, matches
 
 type Positions = NDArray[np.intp]
@@ -21,16 +21,16 @@ _UNNAMED = re.compile(r"|unnamed: \d+|\.\.\.\d+", re.IGNORECASE)  # as saved, or
 _INDEX_NAMES = {"x", "i", "id", "index", "idx", "row", "rownames", "no", "nr", "obs", "level_0"}
 
 
-class Table:
+class TextTable:
     """The rows under a file's header. Cells are addressed by their position in reading order."""
 
     def __init__(self, lines: Lines, *, whole: bool = False) -> None:
-        layout = find_layout(lines, whole=whole)
-        self.path, self.separator, self.width = lines.path, layout.separator, layout.width
-        self.is_text, self.has_header = layout.is_text, layout.header is not None
-        self.names = layout.header or [f"V{j + 1}" for j in range(self.width)]
-        self.lines = lines.numbers[layout.start :]
-        rows = _split_rows(lines.text[layout.start :], self.separator)
+        dialect = find_dialect(lines, whole=whole)
+        self.path, self.separator, self.width = lines.path, dialect.separator, dialect.width
+        self.is_text, self.has_header = dialect.is_text, dialect.header is not None
+        self.names = dialect.header or [f"V{j + 1}" for j in range(self.width)]
+        self.lines = lines.numbers[dialect.start :]
+        rows = _split_rows(lines.text[dialect.start :], self.separator)
         self.cells = pc.utf8_trim(rows.values, ' \t\u00a0"')
         self.offsets: Positions = np.asarray(rows.offsets, dtype=np.intp)
         self.filled = np.asarray(pc.binary_length(self.cells)) > 0

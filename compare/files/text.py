@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from .dialect import SPACE
 from .frames import frame_runs
-from .layout import SPACE
 from .source import read_lines
-from .table import Table, counter_restarts
+from .table import TextTable, counter_restarts
 from .variables import Run, to_run
 
 _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(\w+)")
@@ -18,13 +18,13 @@ _SETTING = re.compile(r"#\s*(\w+)\s*=\s*(\w+)")
 def read_text(path: Path, notes: list[str]) -> list[Run]:
     lines = read_lines(path)
     settings = {m[1]: m[2] for m in map(_SETTING.match, lines.comments.values()) if m}
-    frame = _to_frame(Table(lines))
+    frame = _to_frame(TextTable(lines))
     if "stan_version_major" in settings or "save_warmup" in settings:
         return [_stan_run(path, frame, settings, notes)]
     return frame_runs(str(path), frame, notes)
 
 
-def _to_frame(table: Table) -> pd.DataFrame:
+def _to_frame(table: TextTable) -> pd.DataFrame:
     columns = table.columns()
     numeric = [j for j in columns if not table.is_text[j]]
     values = table.numbers(table.grid(numeric))

@@ -15,8 +15,8 @@ from truedraw.models.laws import draws_from
 from ..draws import diagnostics
 from ..draws.fits import Fit
 from ..draws.forms import Draws
-from ..evidence import yardstick
-from ..evidence.yardstick import Yardstick
+from ..evidence import binning
+from ..evidence.binning import BinnedDraws
 from .pymc_run import divergence_problem
 
 
@@ -28,9 +28,9 @@ class ExactReference:
     derived: frozenset[str] = frozenset()
     ess = math.inf
 
-    def yardstick(self, draws: Draws, ess: float) -> Yardstick:
+    def binned(self, draws: Draws, ess: float) -> BinnedDraws:
         tied = not self.derived.isdisjoint(draws.layout.shapes)
-        return yardstick.from_exact(draws, self.exact, ess, tied)
+        return binning.from_exact(draws, self.exact, ess, tied)
 
     def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
         if self.exact.marginals:
@@ -49,11 +49,11 @@ class SampledReference:
     def ess(self) -> float:
         return self.fit.ess
 
-    def yardstick(self, draws: Draws, ess: float) -> Yardstick:
+    def binned(self, draws: Draws, ess: float) -> BinnedDraws:
         sample = self.fit.independent
         if sample.layout.shapes.keys() != draws.layout.shapes.keys():
             sample = Draws.of(sample.variables(), draws.layout)
-        return yardstick.from_sample(draws, sample.values, self.fit.ess)
+        return binning.from_sample(draws, sample.values, self.fit.ess)
 
     def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
         return self.fit.summary.loc[layout.labels()]

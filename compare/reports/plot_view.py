@@ -7,7 +7,7 @@ import numpy as np
 
 from truedraw.models.aliases import Array
 
-from ..verdicts.entries import Entry
+from ..verdicts.results import FitResult
 from . import figures
 from .figures import Figure, thinned
 from .text import colours
@@ -19,7 +19,7 @@ MOST_PANELS, WORST_PANELS = 6, 3  # parameters: all up to the first, else the se
 
 
 class View:
-    """The parameters that a report shows, and each entry's draws or law for them."""
+    """The parameters that a report shows, and each result's draws or law for them."""
 
     def __init__(self, report: "Report") -> None:
         size = report.layout.size
@@ -29,36 +29,36 @@ class View:
         elements = ((name, index) for name, shape in shapes for index in np.ndindex(shape))
         self.elements = dict(zip(report.layout.labels(), elements, strict=True))
         # The closed form is drawn last, on top.
-        self.entries = dict(sorted(report.entries.items(), key=lambda item: item[0] == "exact"))
+        self.results = dict(sorted(report.results.items(), key=lambda item: item[0] == "exact"))
         self.chained = {
-            name: entry
-            for name, entry in report.entries.items()
-            if entry.fit and entry.status != "approximate"
+            name: result
+            for name, result in report.results.items()
+            if result.fit and result.status != "approximate"
         }
-        trusted = [entry for entry in report.entries.values() if entry.status == "reference"]
-        self.base = (trusted or list(report.entries.values()))[-1]
+        trusted = [result for result in report.results.values() if result.status == "reference"]
+        self.base = (trusted or list(report.results.values()))[-1]
 
-    def having(self, label: str) -> Iterator[tuple[str, Entry]]:
-        return ((name, e) for name, e in self.entries.items() if label in e.summary.index)
+    def having(self, label: str) -> Iterator[tuple[str, FitResult]]:
+        return ((name, e) for name, e in self.results.items() if label in e.summary.index)
 
     def legend(self, fig: Figure, *without: str) -> None:
-        figures.legend(fig, {n: self.colours[n] for n in self.report.entries if n not in without})
+        figures.legend(fig, {n: self.colours[n] for n in self.report.results if n not in without})
 
-    def chains(self, entry: Entry, label: str, warmup: bool = False) -> Array:
-        draws = entry.fit and (entry.fit.warmup if warmup else entry.fit.draws)
+    def chains(self, result: FitResult, label: str, warmup: bool = False) -> Array:
+        draws = result.fit and (result.fit.warmup if warmup else result.fit.draws)
         if not draws or label not in (labels := draws.layout.labels()):
             return np.empty((0, 0))
         values = draws.values[labels.index(label)]
         return np.where(np.isfinite(values), values, np.nan)
 
-    def finite(self, entry: Entry, label: str) -> Array:
-        values = self.chains(entry, label).ravel()
+    def finite(self, result: FitResult, label: str) -> Array:
+        values = self.chains(result, label).ravel()
         return values[~np.isnan(values)]
 
-    def law(self, entry: Entry, label: str, method: str, at: Array) -> Array | None:
-        """One element's density or quantiles, if the entry knows them exactly."""
+    def law(self, result: FitResult, label: str, method: str, at: Array) -> Array | None:
+        """One element's density or quantiles, if the result knows them exactly."""
         name, index = self.elements[label]
-        law: Any = (entry.laws or {}).get(name)
+        law: Any = (result.laws or {}).get(name)
         if not hasattr(law, method):
             return None
         if not hasattr(law, "dist"):
@@ -70,17 +70,17 @@ class View:
         keywords = {key: own(value) for key, value in law.kwds.items()}
         return np.asarray(getattr(law.dist, method)(at, *map(own, law.args), **keywords))
 
-    def quantiles(self, entry: Entry, label: str, levels: Array) -> Array:
-        if (known := self.law(entry, label, "ppf", levels)) is not None:
+    def quantiles(self, result: FitResult, label: str, levels: Array) -> Array:
+        if (known := self.law(result, label, "ppf", levels)) is not None:
             return known
-        values = self.finite(entry, label)
+        values = self.finite(result, label)
         return np.quantile(thinned(values, 200_000), levels) if values.size else levels * np.nan
 
     def limits(self, label: str) -> tuple[float, float]:
         """A range that holds the bulk of every fit, and little of a heavy tail."""
         ends = []
-        for _, entry in self.having(label):
-            q = self.quantiles(entry, label, np.array([0.001, 0.16, 0.84, 0.999]))
+        for _, result in self.having(label):
+            q = self.quantiles(result, label, np.array([0.001, 0.16, 0.84, 0.999]))
             reach = 3 * (q[2] - q[1]) or np.inf
             ends += [max(q[0], q[1] - reach), min(q[3], q[2] + reach)]
         ends = [end for end in ends if np.isfinite(end)] or [0.0]

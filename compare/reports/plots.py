@@ -8,8 +8,8 @@ from matplotlib.colors import to_rgb
 from scipy import ndimage, special
 
 from ..cli import catalogue
-from ..verdicts.entries import Entry
 from ..verdicts.findings import distances
+from ..verdicts.results import FitResult
 from . import figures, model_plots
 from .figures import GREY, Figure, styled, thinned, title
 from .plot_view import View
@@ -26,14 +26,14 @@ def _posteriors(view: View) -> Figure:
     for ax, label in zip(axes, view.labels, strict=True):
         edges = np.linspace(*view.limits(label), 257)
         x, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
-        for name, entry in view.having(label):
+        for name, result in view.having(label):
             style = {"color": view.colours[name], "linestyle": "--" if name == "exact" else "-"}
-            if (density := view.law(entry, label, "pdf", x)) is not None:
+            if (density := view.law(result, label, "pdf", x)) is not None:
                 ax.plot(x, density, **style)
-            elif (values := view.finite(entry, label)).size:
+            elif (values := view.finite(result, label)).size:
                 counts = np.diff(np.sort(values).searchsorted(edges)) / values.size / width
                 # Silverman's bandwidth, on the effective number of draws.
-                row = entry.summary.loc[label]
+                row = result.summary.loc[label]
                 ess = np.nan_to_num(row.get("ess_bulk", values.size), nan=values.size)
                 bandwidth = np.nan_to_num(0.9 * row["scale"] * ess**-0.2 / width)
                 ax.plot(x, ndimage.gaussian_filter1d(counts, np.clip(bandwidth, 0.5, 30)), **style)
@@ -45,13 +45,13 @@ def _posteriors(view: View) -> Figure:
 
 
 def _intervals(view: View) -> Figure:
-    names = list(view.report.entries)
+    names = list(view.report.results)
     fig, axes = figures.wrapped_grid(len(view.labels), 0.25 * len(names) + 0.2, sharey=True)
     for ax, label in zip(axes, view.labels, strict=True):
         if label in view.base.summary.index:
             ax.axvspan(*view.base.summary.loc[label, ["lower", "upper"]], color="#f1f3f4", lw=0)
-        for name, entry in view.having(label):
-            ends = entry.summary.loc[label, ["lower", "median", "upper"]]
+        for name, result in view.having(label):
+            ends = result.summary.loc[label, ["lower", "median", "upper"]]
             height = [names.index(name)] * 3
             ax.plot(ends, height, "-o", markevery=[1], color=view.colours[name], lw=2, ms=6)
         title(ax, label)
@@ -66,7 +66,7 @@ def _shades(colour: str, count: int) -> list[Any]:
     return [np.add(np.multiply(to_rgb(colour), 1 - t), t) for t in np.linspace(0, 0.6, count)]
 
 
-def _by_fit(view: View, height: float) -> tuple[Figure, Iterator[tuple[Any, str, Entry, str]]]:
+def _by_fit(view: View, height: float) -> tuple[Figure, Iterator[tuple[Any, str, FitResult, str]]]:
     """A row of panels for each parameter, with a column for each fit."""
     fig, axes = figures.grid(
         len(view.labels), len(view.chained), height, sharex="col", sharey="row"
@@ -76,17 +76,17 @@ def _by_fit(view: View, height: float) -> tuple[Figure, Iterator[tuple[Any, str,
     for ax, label in zip(axes[:, 0], view.labels, strict=True):
         ax.set_ylabel(label[:24])
     return fig, (
-        (ax, label, entry, view.colours[name])
+        (ax, label, result, view.colours[name])
         for row, label in zip(axes, view.labels, strict=True)
-        for ax, (name, entry) in zip(row, view.chained.items(), strict=True)
+        for ax, (name, result) in zip(row, view.chained.items(), strict=True)
     )
 
 
 def _traces(view: View) -> Figure:
     fig, panels = _by_fit(view, 1.25)
     limits = {label: view.limits(label) for label in view.labels}
-    for ax, label, entry, colour in panels:
-        kept, early = view.chains(entry, label), view.chains(entry, label, warmup=True)
+    for ax, label, result, colour in panels:
+        kept, early = view.chains(result, label), view.chains(result, label, warmup=True)
         whole = (np.hstack([early, kept]) if len(early) == len(kept) else kept)[:MOST_CHAINS]
         if not whole.size:
             continue
@@ -104,15 +104,15 @@ def _traces(view: View) -> Figure:
 def _ranks(view: View) -> Figure:
     fig, panels = _by_fit(view, 1.1)
     levels = np.linspace(0, 1, 41)
-    for ax, label, entry, colour in panels:
-        chains = view.chains(entry, label)
+    for ax, label, result, colour in panels:
+        chains = view.chains(result, label)
         if not chains.size:
             continue
-        cuts = view.quantiles(entry, label, levels)
+        cuts = view.quantiles(result, label, levels)
         # One chain is compared with itself, half against half.
         chains = chains[:, : chains.size // 2 * 2].reshape(2, -1) if len(chains) == 1 else chains
         below = np.array([np.sort(x).searchsorted(cuts, "right") / len(x) for x in chains])
-        ess = np.nan_to_num(entry.summary.at[label, "ess_bulk"], nan=1.0)
+        ess = np.nan_to_num(result.summary.at[label, "ess_bulk"], nan=1.0)
         band = 3 * np.sqrt(levels * (1 - levels) * (len(chains) - 1) / ess)
         ax.fill_between(levels, -band, band, color="#eceff1", lw=0)
         excess = (below - below.mean(axis=0))[:MOST_CHAINS]
@@ -128,14 +128,14 @@ def _qq(view: View) -> Figure:
     for ax, label in zip(axes, view.labels, strict=True):
         expected = view.quantiles(view.base, label, levels)
         ax.plot(expected, expected, color=GREY, linewidth=0.8)
-        for name, entry in view.having(label):
-            if entry is not view.base:
-                found = view.quantiles(entry, label, levels)
+        for name, result in view.having(label):
+            if result is not view.base:
+                found = view.quantiles(result, label, levels)
                 ax.plot(expected, found, "o", color=view.colours[name], ms=3, alpha=0.75, mew=0)
         title(ax, label)
         ax.set_xlabel("reference quantile")
     axes[0].set_ylabel("fit's quantile")
-    view.legend(fig, *(name for name, entry in view.entries.items() if entry is view.base))
+    view.legend(fig, *(name for name, result in view.results.items() if result is view.base))
     return fig
 
 
@@ -145,10 +145,10 @@ def _joint(view: View) -> Figure:
     x, y = next(
         (pair for pair in pairs if len(pair) == 2 and set(pair) <= set(labels)), view.labels[:2]
     )
-    sampled = {name: entry for name, entry in view.report.entries.items() if entry.fit}
+    sampled = {name: result for name, result in view.report.results.items() if result.fit}
     fig, axes = figures.wrapped_grid(len(sampled), 1.8, most=5, sharex=True, sharey=True)
-    for ax, (name, entry) in zip(axes, sampled.items(), strict=True):
-        across, up = (view.chains(entry, label).ravel() for label in (x, y))
+    for ax, (name, result) in zip(axes, sampled.items(), strict=True):
+        across, up = (view.chains(result, label).ravel() for label in (x, y))
         if across.size and up.size:
             style = {"color": view.colours[name], "ms": 2.5, "alpha": 0.35, "mew": 0}
             ax.plot(thinned(across, 2000), thinned(up, 2000), "o", rasterized=True, **style)
@@ -159,7 +159,7 @@ def _joint(view: View) -> Figure:
 
 
 def _elbo(view: View) -> Figure:
-    fits = {name: entry.cavi for name, entry in view.entries.items() if entry.cavi}
+    fits = {name: result.cavi for name, result in view.results.items() if result.cavi}
     fig, axes = figures.wrapped_grid(len(fits), 2.1)
     for ax, (name, fit) in zip(axes, fits.items(), strict=True):
         for run, shade in zip(fit.runs, _shades(view.colours[name], len(fit.runs)), strict=True):
@@ -173,9 +173,9 @@ def _elbo(view: View) -> Figure:
 def _overview(view: View) -> Figure:
     fig, axes = figures.grid(2, 1, 1.6, legend=True, sharex=True)
     position = {label: index for index, label in enumerate(view.report.layout.labels())}
-    for name, entry in view.entries.items():
-        if entry is not view.base:
-            own = entry.summary.iloc[:: -(-len(entry.summary) // 5000)]
+    for name, result in view.results.items():
+        if result is not view.base:
+            own = result.summary.iloc[:: -(-len(result.summary) // 5000)]
             own = own[own.index.isin(view.base.summary.index)]
             x = [position[label] for label in own.index]
             for ax, y in zip(
@@ -190,7 +190,7 @@ def _overview(view: View) -> Figure:
         ax.axhline(level, color=GREY, linewidth=0.8)
         ax.set_ylabel(text)
     axes[1, 0].set_xlabel("parameter, in order")
-    view.legend(fig, *(name for name, entry in view.entries.items() if entry is view.base))
+    view.legend(fig, *(name for name, result in view.results.items() if result is view.base))
     return fig
 
 
@@ -234,7 +234,7 @@ def available(report: "Report") -> list[str]:
         "traces": bool(view.chained),
         "ranks": bool(view.chained),
         "joint": len(view.labels) > 1,
-        "elbo": any(entry.cavi for entry in report.entries.values()),
+        "elbo": any(result.cavi for result in report.results.values()),
     }
     return [name for name in _PLOTS if applies.get(name, True)] + [
         *catalogue.own_plots(report.model)

@@ -16,9 +16,9 @@ from truedraw.models import Layout, Model
 
 from ..draws.diagnostics import COLUMNS
 from ..verdicts.causes import Cause
-from ..verdicts.entries import Entry
 from ..verdicts.findings import Finding, distances
 from ..verdicts.judgement import Judgement, Verdict, worst
+from ..verdicts.results import FitResult
 from ..verdicts.settings import Settings
 from . import output
 from .documents import Document, Part
@@ -39,7 +39,7 @@ class Report(Document):
     title: str
     model: Model | None
     layout: Layout
-    entries: Mapping[str, Entry]
+    results: Mapping[str, FitResult]
     base: str | None
     absent: pd.DataFrame | None
     notes: list[str]
@@ -49,7 +49,7 @@ class Report(Document):
     @property
     def judgements(self) -> dict[str, Judgement]:
         """Each fit's verdict, with its reason, findings, causes and sensitivity."""
-        return {name: entry.judgement for name, entry in self.entries.items() if entry.judgement}
+        return {name: result.judgement for name, result in self.results.items() if result.judgement}
 
     @property
     def verdict(self) -> Verdict:
@@ -75,26 +75,26 @@ class Report(Document):
     @property
     def fits(self) -> dict[str, xr.DataTree]:
         """The draws of every fit, PyMC's included."""
-        return {name: entry.fit.tree for name, entry in self.entries.items() if entry.fit}
+        return {name: result.fit.tree for name, result in self.results.items() if result.fit}
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row for each (parameter, fit). `distance` is in the reference's sds."""
         frames = {}
-        for name, entry in self.entries.items():
-            frame = entry.summary.reindex(columns=COLUMNS)
-            if entry.status == "approximate":  # R-hat and ESS say nothing of a variational fit
+        for name, result in self.results.items():
+            frame = result.summary.reindex(columns=COLUMNS)
+            if result.status == "approximate":  # R-hat and ESS say nothing of a variational fit
                 frame[COLUMNS[4:]] = np.nan
             if self.absent is not None:
                 absent = self.absent.loc[frame.index]
                 frame["mean"] = frame["mean"].mask(absent["mean"])
                 frame[["sd", "mcse"]] = frame[["sd", "mcse"]].mask(absent["sd"], axis=0)
-            frame["ess_per_second"] = frame["ess_bulk"] / entry.seconds
+            frame["ess_per_second"] = frame["ess_bulk"] / result.seconds
             frame["distance"] = np.nan
             if self.base not in (None, name):
-                base = self.entries[self.base].summary.loc[frame.index]
-                frame["distance"] = distances(entry.summary, base)[0]
-            frames[name] = frame.assign(verdict=entry.status)
+                base = self.results[self.base].summary.loc[frame.index]
+                frame["distance"] = distances(result.summary, base)[0]
+            frames[name] = frame.assign(verdict=result.status)
         table = pd.concat(frames, names=["fit", "parameter"]).swaplevel()
         order = pd.Index(self.layout.labels()).get_indexer(table.index.get_level_values(0))
         return table.iloc[np.argsort(order, kind="stable")]
@@ -130,22 +130,26 @@ class Report(Document):
 
     @property
     def versions(self) -> dict[str, str]:
-        used = ["pymc", "nutpie"] if "pymc" in self.entries else []
+        used = ["pymc", "nutpie"] if "pymc" in self.results else []
         return {x: version(x) for x in ["truedraw", *used, "arviz", "numba", "numpy", "scipy"]}
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the draws, as `--json` prints it."""
         fits = {}
-        for name, entry in self.entries.items():
+        for name, result in self.results.items():
             rows = self.table.xs(name, level="fit").drop(columns="verdict")
-            fits[name] = {"verdict": entry.status, "seconds": entry.seconds, **(entry.facts or {})}
-            if entry.fit:
+            fits[name] = {
+                "verdict": result.status,
+                "seconds": result.seconds,
+                **(result.facts or {}),
+            }
+            if result.fit:
                 fits[name] |= dict(
-                    zip(("chains", "draws"), entry.fit.draws.values.shape[1:], strict=True)
+                    zip(("chains", "draws"), result.fit.draws.values.shape[1:], strict=True)
                 )
-                fits[name]["warmup_set_aside"] = entry.fit.set_aside
-            if entry.judgement:
-                fits[name] |= entry.judgement.to_dict()
+                fits[name]["warmup_set_aside"] = result.fit.set_aside
+            if result.judgement:
+                fits[name] |= result.judgement.to_dict()
             fits[name]["parameters"] = rows.to_dict("index")
         return {
             "schema_version": SCHEMA_VERSION,

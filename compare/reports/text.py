@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..verdicts.entries import Entry
+from ..verdicts.results import FitResult
 from .documents import Card, Heading, Notes, Part, Picture, Table
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _PALETTE = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7
 
 def colours(report: "Report") -> dict[str, str]:
     """Each fit's colour, in every table and plot."""
-    own = [name for name in report.entries if name not in _FIXED_COLOURS]
+    own = [name for name in report.results if name not in _FIXED_COLOURS]
     return _FIXED_COLOURS | {name: _PALETTE[i % len(_PALETTE)] for i, name in enumerate(own)}
 
 
@@ -32,9 +32,11 @@ def parts(report: "Report", illustrated: bool) -> list[Part]:
     about += [f"Prior: {report.model.prior}"] if report.model else []
     heading = Heading(_headline(report), [*about, *report.preface], report.verdict)
     cards = [
-        Card(name, entry.status, [*entry.judgement.lines(), *_rates(entry)], colours(report)[name])
-        for name, entry in report.entries.items()
-        if entry.judgement
+        Card(
+            name, result.status, [*result.judgement.lines(), *_rates(result)], colours(report)[name]
+        )
+        for name, result in report.results.items()
+        if result.judgement
     ]
     tables = list(_tables(report, illustrated))
     if not illustrated:
@@ -64,8 +66,8 @@ def _headline(report: "Report") -> str:
     )
 
 
-def _rates(entry: Entry) -> list[str]:
-    facts = entry.facts or {}
+def _rates(result: FitResult) -> list[str]:
+    facts = result.facts or {}
     if "acceptance_rate" not in facts:
         return []
     theory = facts.get("expected_acceptance_rate")
@@ -171,16 +173,16 @@ def _starts(report: "Report") -> Iterator[Table]:
             return f"<{np.size(value):,} values from {np.ravel(value)[0]:.6g}>"
         return f"{value:.6g}" if isinstance(value, float) else str(value)
 
-    for name, entry in report.entries.items():
-        if entry.cavi:
+    for name, result in report.results.items():
+        if result.cavi:
             cells = [
                 [
                     ", ".join(f"{key}={brief(value)}" for key, value in run.start.items()),
                     f"{run.elbo[-1]:.6f}",
                     str(len(run.elbo)),
-                    ("kept" if run is entry.cavi.best else "") if run.converged else "unconverged",
+                    ("kept" if run is result.cavi.best else "") if run.converged else "unconverged",
                 ]
-                for run in entry.cavi.runs
+                for run in result.cavi.runs
             ]
             columns = [f"{name} start", "ELBO", "iterations", ""]
             yield Table(f"Starts of {name}", columns, [("", cells)])
@@ -195,14 +197,14 @@ def _settings(report: "Report") -> Notes:
         f"Intervals are {100 * settings.prob:g}% and equal-tailed.",
         *([] if seed is None else [f"Seed: {seed}."]),
     ]
-    for name, entry in report.entries.items():
-        if entry.fit and not entry.cavi:
-            _, chains, draws = entry.fit.draws.values.shape
-            warmup = entry.fit.warmup.values.shape[2] if entry.fit.warmup else 0
+    for name, result in report.results.items():
+        if result.fit and not result.cavi:
+            _, chains, draws = result.fit.draws.values.shape
+            warmup = result.fit.warmup.values.shape[2] if result.fit.warmup else 0
             line = f"{name}: {chains} × {draws:,} draws"
             line += f" after {warmup:,} of warm-up" if warmup else ""
-            if "proposal" in entry.fit.attrs:
-                line += f", {entry.fit.attrs['proposal']} proposal"
-            lines.append(line + (f", in {entry.seconds:.2g} s." if entry.seconds > 0 else "."))
+            if "proposal" in result.fit.attrs:
+                line += f", {result.fit.attrs['proposal']} proposal"
+            lines.append(line + (f", in {result.seconds:.2g} s." if result.seconds > 0 else "."))
     lines.append(", ".join(f"{name} {number}" for name, number in report.versions.items()) + ".")
     return Notes("Settings", lines)

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ..draws.fits import Fit
+from ..evidence.binning import BinnedDraws
 from ..evidence.scores import SYMPTOMS
-from ..evidence.yardstick import Yardstick
 from .repairs import MISTAKEN_COLUMNS, Suspect
 
 FAULTS = {
@@ -70,7 +70,7 @@ class _Picture:
 
 
 def likely_causes(
-    fit: Fit, stick: Yardstick, table: pd.DataFrame, alpha: float, reference: pd.DataFrame
+    fit: Fit, binned: BinnedDraws, table: pd.DataFrame, alpha: float, reference: pd.DataFrame
 ) -> tuple[Cause, ...]:
     """`table` holds the tests, and `reference` the reference's summary."""
     count = fit.draws.layout.size
@@ -83,12 +83,12 @@ def likely_causes(
     with np.errstate(all="ignore"):
         for rank, row in enumerate(rows[:3]):
             tests = table[[index == (row,) for index in table["rows"]]]
-            picture = _picture(fit, stick, row, tests, reference)
+            picture = _picture(fit, binned, row, tests, reference)
             # The other parameters may be off only because the worst one is.
             weight = 1.0 if rank == 0 else 0.55
             for fault, points, *support in (
                 *_from_symptom(picture),
-                *_from_repairs(fit, stick, row, tests, picture, reference),
+                *_from_repairs(fit, binned, row, tests, picture, reference),
             ):
                 clues.append((fault, weight * points, *support))  # type: ignore[arg-type]
         joint = found[[len(r) > 1 or (len(r) == 1 and r[0] >= count) for r in found["rows"]]]
@@ -121,11 +121,11 @@ def _stays(values: np.ndarray) -> bool:
 
 
 def _picture(
-    fit: Fit, stick: Yardstick, row: int, tests: pd.DataFrame, reference: pd.DataFrame
+    fit: Fit, binned: BinnedDraws, row: int, tests: pd.DataFrame, reference: pd.DataFrame
 ) -> _Picture:
     own, there, values = fit.summary.iloc[row], reference.iloc[row], fit.independent.values[row]
     scale = there["scale"] or there["sd"]
-    lowest, highest = stick.cuts[row, 1], stick.cuts[row, -1]
+    lowest, highest = binned.cuts[row, 1], binned.cuts[row, -1]
     to_edge = min(lowest, 1 - highest if highest <= 1 else math.inf)
     scored = tests[tests["symptom"] != "range"]
     return _Picture(
@@ -174,16 +174,21 @@ def _from_symptom(p: _Picture) -> Iterator[Clue]:
 
 
 def _from_repairs(
-    fit: Fit, stick: Yardstick, row: int, tests: pd.DataFrame, p: _Picture, reference: pd.DataFrame
+    fit: Fit,
+    binned: BinnedDraws,
+    row: int,
+    tests: pd.DataFrame,
+    p: _Picture,
+    reference: pd.DataFrame,
 ) -> Iterator[Clue]:
-    name, centre = stick.labels[row], reference["median"].iloc[row]
+    name, centre = binned.labels[row], reference["median"].iloc[row]
     thin = max(1, fit.independent.values[0].size // 50_000)
     x = fit.independent.values[row].ravel()[::thin]
     # The wrong draws' scores may hardly vary, so the repaired ones' errors come from the ESS.
     ess = min(np.nan_to_num(fit.summary["ess_bulk"].iloc[row], nan=1.0), x.size)
-    own_error = 0.0 if stick.sample is None else 2 / stick.sample[0].size
+    own_error = 0.0 if binned.sample is None else 2 / binned.sample[0].size
     errors = np.full(len(SYMPTOMS), math.sqrt(1 / ess + own_error))
-    suspect = Suspect(x, stick.cuts[row], stick.tables[row], errors)
+    suspect = Suspect(x, binned.cuts[row], binned.tables[row], errors)
     if ess < 50:
         return
 
@@ -193,9 +198,9 @@ def _from_repairs(
     for other in range(min(len(fit.summary), 50)):
         swapped = fit.independent.values[other].ravel()[::thin]
         if other != row and suspect.misfit() > 200 and suspect.mended_by(swapped):
-            back = Suspect(swapped, stick.cuts[other], stick.tables[other], errors)
+            back = Suspect(swapped, binned.cuts[other], binned.tables[other], errors)
             if back.mended_by(x):
-                yield "wrong-column", 16.0, f"{name} and {stick.labels[other]} match if swapped."
+                yield "wrong-column", 16.0, f"{name} and {binned.labels[other]} match if swapped."
 
     for factor, word in (2.0, "doubled"), (0.5, "halved"):
         if suspect.mended_by(x * factor):
@@ -220,7 +225,7 @@ def _from_repairs(
             )
 
     bases = {name: x} if p.positive else {}
-    if p.positive and stick.cuts[row, -1] <= 1:
+    if p.positive and binned.cuts[row, -1] <= 1:
         bases[f"{name} (1 - {name})"] = x * (1 - x)
     for base_name, base in bases.items():
         k, support = suspect.best_power(base)

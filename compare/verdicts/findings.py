@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..draws.fits import Fit
-from ..evidence import strays
+from ..evidence import extremes
 
 _HEIGHT = "high", "low"
 SPREAD_SLOPE = 1.38  # the spread score moves by this much as the log of the sd moves by 1
@@ -53,7 +53,7 @@ def findings(significant: pd.DataFrame, fit: Fit, reference: pd.DataFrame) -> tu
             size = float(shift[subject])
         text = _describe(subject, test.symptom, size)
         if test.own and test.symptom == "range":
-            late = strays.settled(fit.independent.values)[own.index.get_loc(subject)]
+            late = extremes.settled(fit.independent.values)[own.index.get_loc(subject)]
             text += f", running from {late.min():.6g} to {late.max():.6g}"
         elif test.own and test.symptom == "location":
             kind = (

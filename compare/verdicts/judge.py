@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import special
 
 from ..draws.fits import Fit
+from ..evidence.binning import BinnedDraws, Doubt
 from ..evidence.score_tests import examine
-from ..evidence.yardstick import Doubt, Yardstick
 from ..references.kinds import Reference
 from .causes import Cause, likely_causes
 from .findings import SPREAD_SLOPE, findings
@@ -24,8 +24,8 @@ def judge(fit: Fit, references: Sequence[Reference], alpha: float, tolerance: fl
     if fit.unusable:
         return Judgement("inconclusive", f"These draws cannot be judged: {fit.unusable}.")
     level = alpha / len(references)
-    sticks = [reference.yardstick(fit.independent, fit.ess) for reference in references]
-    tables = [examine(stick, fit.ess, level) for stick in sticks]
+    binnings = [reference.binned(fit.independent, fit.ess) for reference in references]
+    tables = [examine(binned, fit.ess, level) for binned in binnings]
     evidence = pd.concat(
         [
             table.drop(columns="rows").assign(
@@ -36,27 +36,30 @@ def judge(fit: Fit, references: Sequence[Reference], alpha: float, tolerance: fl
         ignore_index=True,
     )
     detectable = min(
-        (sensitivity(table, stick, fit.ess) for table, stick in zip(tables, sticks, strict=True)),
+        (
+            sensitivity(table, binned, fit.ess)
+            for table, binned in zip(tables, binnings, strict=True)
+        ),
         key=lambda sizes: sizes["location"],
     )
     problems = fit.problems(FEWEST_EFFECTIVE)
-    doubts = _stuck(fit, sticks[-1])
+    doubts = _stuck(fit, binnings[-1])
     problems[:0] = [doubt.problem for doubt in doubts]
     threshold = level * (OVERWHELMING if problems else 1)
     against = " and ".join(reference.title for reference in references)
 
     # The last reference is the closed form where there is one, and so the sharper witness.
-    for stick, table, reference in reversed(list(zip(sticks, tables, references, strict=True))):
+    for binned, table, reference in reversed(list(zip(binnings, tables, references, strict=True))):
         if (table["p"] < threshold).any():
             summary = reference.summary(fit.draws.layout, 0.9)
             found = findings(table[table["p"] < level], fit, summary)
             reason = f"These draws differ from {reference.title} by more than Monte Carlo error."
             if problems:
                 reason += f" Also, {' and '.join(problems)}."
-            causes = likely_causes(fit, stick, table, level, summary)
+            causes = likely_causes(fit, binned, table, level, summary)
             return Judgement("differs", reason, found, causes, detectable, None, evidence)
 
-    doubts += sticks[-1].doubts
+    doubts += binnings[-1].doubts
     if fit.copying:
         doubts.insert(0, Doubt(fit.copying, "Give each chain its own random stream."))
     if doubts:
@@ -66,7 +69,7 @@ def judge(fit: Fit, references: Sequence[Reference], alpha: float, tolerance: fl
     shortfall, sizes = _shortfall(detectable, tolerance), sizes_in_words(detectable)
     if not problems and shortfall <= 1:
         reason = f"No difference from {against}. Ruled out: {sizes}."
-        if sticks[-1].blur > 0.03:
+        if binnings[-1].blur > 0.03:
             reason += " The draws were taken to be rounded, and the reference rounded alike."
         return Judgement("agrees", reason, (), (), detectable, None, evidence)
 
@@ -115,12 +118,12 @@ def round_up(count: float) -> int:
     return int(math.ceil(count / unit) * unit)
 
 
-def sensitivity(table: pd.DataFrame, stick: Yardstick, ess: float) -> dict[str, float]:
+def sensitivity(table: pd.DataFrame, binned: BinnedDraws, ess: float) -> dict[str, float]:
     """The worst detectable size of each kind over the parameters, whose least ESS is `ess`."""
-    parameters = len(stick.strays)
+    parameters = len(binned.extreme_chances)
     own = np.array([len(rows) == 1 and rows[0] < parameters for rows in table["rows"]])
     symptom, detectable = table["symptom"].to_numpy(), table["detectable"].to_numpy()
-    loss = 1 / math.hypot(1, min(stick.blur, 10))  # rounding is noise that dilutes a shift
+    loss = 1 / math.hypot(1, min(binned.blur, 10))  # rounding is noise that dilutes a shift
     sizes = {}
     for name, slope in ("location", loss), ("spread", loss * SPREAD_SLOPE), ("correlation", 1.0):
         if (chosen := (symptom == name) & (own | (name == "correlation"))).any():
@@ -145,17 +148,17 @@ def sizes_in_words(sizes: dict[str, float]) -> str:
     return " or ".join([", ".join(parts[:-1]), parts[-1]] if len(parts) > 1 else parts)
 
 
-def _stuck(fit: Fit, stick: Yardstick) -> list[Doubt]:
+def _stuck(fit: Fit, binned: BinnedDraws) -> list[Doubt]:
     """ArviZ credits a constant chain with a full ESS."""
     values = fit.independent.values
     still = values.min(axis=2) == values.max(axis=2)
-    commonest = stick.probabilities[: len(values)].max(axis=1)
+    commonest = binned.probabilities[: len(values)].max(axis=1)
     # One chain may well sit on a value that holds most of the mass, but not all of them.
     stuck = (still.any(axis=1) & (commonest < 0.8)) | (still.all(axis=1) & (commonest < 1))
     if not stuck.any():
         return []
     row = int(stuck.argmax())
-    problem = f"{stick.labels[row]} is constant in {still[row].sum()} of {still.shape[1]} chains"
+    problem = f"{binned.labels[row]} is constant in {still[row].sum()} of {still.shape[1]} chains"
     if commonest[row] > 0.99:
         return [Doubt(problem, "Its other values are rare, so draw many more, or leave it out.")]
     return [Doubt(problem, "Check the accept step and the proposal's scale.")]

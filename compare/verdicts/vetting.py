@@ -20,7 +20,7 @@ log = logging.getLogger("truedraw")
 
 
 @dataclass
-class Panel:
+class ReferenceSet:
     """The references for one question. Only the `trusted` judge, the closed form last."""
 
     layout: Layout
@@ -32,7 +32,7 @@ class Panel:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def for_model(cls, model: Any) -> "Panel":
+    def for_model(cls, model: Any) -> "ReferenceSet":
         """With no reference yet."""
         if isinstance(model, Model):
             return cls(model.layout, repr(model), model, model.derived)

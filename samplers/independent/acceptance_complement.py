@@ -12,14 +12,14 @@ from truedraw.models.aliases import Array, Distribution, Seed
 
 from .batches import TOLERANCE, run_batches
 from .densities import Density, as_density, as_proposal, draw
+from .density_grid import HINT, DensityGrid, fit_grid, maximise
 from .envelopes import off_the_ends
-from .survey import HINT, Survey, maximise, survey
 
 MOST_INDICES = 1 << 21  # leaves the fresh uniform 32 of its 53 bits
 
 
 def _valid_weights(
-    target: Survey, g: Density, complement: Survey
+    target: DensityGrid, g: Density, complement: DensityGrid
 ) -> tuple[tuple[float, float], tuple[float, float]]:
     """The least and the greatest w with 0 <= f - w c <= g, each after the point that sets it."""
     c, log_total = complement.density, target.log_total
@@ -65,9 +65,9 @@ def acceptance_complement(
     >>> [round(fit.posterior.attrs[key], 6) for key in ("least_weight", "greatest_weight")]
     [0.2, 0.8]
     """
-    f, g = survey(as_density(target, support, near)), as_proposal("proposal", proposal)
+    f, g = fit_grid(as_density(target, support, near)), as_proposal("proposal", proposal)
     c, log_total = as_proposal("complement", complement), f.log_total
-    (high_at, least), (low_at, greatest) = _valid_weights(f, g, survey(c))
+    (high_at, least), (low_at, greatest) = _valid_weights(f, g, fit_grid(c))
     limits = (
         f"f1 <= g at x = {high_at:.6g} needs a complement of weight at least {least:.6g}, and "
         f"f1 >= 0 at x = {low_at:.6g} needs at most {greatest:.6g}"

@@ -13,7 +13,7 @@ from truedraw.models.aliases import Array, Distribution
 from ..runtime.compiled import kernel
 from .batches import HOPELESS, TOLERANCE, require_hope
 from .densities import Curve, Density, as_density, as_proposal, draw, interval, is_distribution
-from .survey import Survey, maximise, survey
+from .density_grid import DensityGrid, fit_grid, maximise
 
 _UNDERFLOW = -700.0  # below this, a log density computed as log(density) is losing its digits
 
@@ -26,7 +26,7 @@ class Envelope:
     the proposal family, if one was searched.
     """
 
-    target: Survey
+    target: DensityGrid
     log_proposal: Curve
     propose: Callable[[np.random.Generator, int], tuple[Array, Array]]
     log_bound: float
@@ -66,7 +66,7 @@ def find_envelope(
         )
     if log_bound is not None and (proposal is None or family):
         raise ValueError("a bound needs the one proposal distribution that it belongs to")
-    found = survey(as_density(target, support, near))
+    found = fit_grid(as_density(target, support, near))
     if proposal is None:
         return steps(found)
     if not family:
@@ -90,7 +90,7 @@ def off_the_ends(proposal: Density, x: Array) -> Array:
     return clear
 
 
-def _largest_ratio(target: Survey, proposal: Density) -> tuple[float, float, Curve]:
+def _largest_ratio(target: DensityGrid, proposal: Density) -> tuple[float, float, Curve]:
     """Where log(target / proposal) peaks, its value there, and the function itself."""
 
     def log_ratio(x: Array) -> Array:
@@ -105,7 +105,7 @@ def _largest_ratio(target: Survey, proposal: Density) -> tuple[float, float, Cur
     return *maximise(log_ratio, np.union1d(target.x, proposal.landmarks)), log_ratio
 
 
-def _scaled(target: Survey, proposal: Distribution, log_bound: float | None) -> Envelope:
+def _scaled(target: DensityGrid, proposal: Distribution, log_bound: float | None) -> Envelope:
     density = as_proposal("proposal", proposal)
     where, needed, log_ratio = _largest_ratio(target, density)
     if needed > (limit := target.log_total - math.log(HOPELESS)):
@@ -131,7 +131,9 @@ def _scaled(target: Survey, proposal: Distribution, log_bound: float | None) -> 
     return envelope
 
 
-def _best_parameter(target: Survey, family: Callable[[float], Distribution], search: Any) -> float:
+def _best_parameter(
+    target: DensityGrid, family: Callable[[float], Distribution], search: Any
+) -> float:
     from scipy import optimize
 
     low, high = (checks.real("search", end) for end in interval("search", search))
@@ -167,8 +169,8 @@ def _draw_steps(
         x[i], log_g[i] = table[step, 1] + table[step, 2] * rng.random(), table[step, 3]
 
 
-def steps(target: Survey) -> Envelope:
-    """A step over each cell of the survey, as high as the target gets within it."""
+def steps(target: DensityGrid) -> Envelope:
+    """A step over each cell of the grid, as high as the target gets within it."""
     x, y = target.cells
     left, right, heights = x[:, 0], x[:, -1], y.max(axis=1)
     # A cell that goes both up and down hides detail: it gets headroom and its neighbours' height.

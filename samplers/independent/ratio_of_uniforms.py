@@ -13,7 +13,7 @@ from truedraw.models.aliases import Array, Seed
 from ..runtime.compiled import kernel
 from .batches import TOLERANCE, require_hope, run_batches
 from .densities import as_density
-from .survey import HINT, Survey, maximise, survey
+from .density_grid import HINT, DensityGrid, fit_grid, maximise
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Box:
     h is the target divided by exp(log_height), which keeps the box in range for any constant.
     """
 
-    target: Survey
+    target: DensityGrid
     shift: float
     log_height: float
     v_min: float
@@ -68,7 +68,7 @@ def find_box(
     >>> round(box.v_max, 6), round(box.acceptance_rate, 6)
     (0.857764, 0.730571)
     """
-    found = survey(as_density(target, support, near))
+    found = fit_grid(as_density(target, support, near))
     default = found.mode if box is None else 0.0
     centre = default if shift is None else checks.real("shift", shift)
 

@@ -12,8 +12,8 @@ from .. import registry
 from ..interfaces import Marginal
 from .batches import TOLERANCE, X, run_batches
 from .densities import Density
+from .density_grid import HINT, fit_grid
 from .envelopes import Envelope, find_envelope, steps, too_low
-from .survey import HINT, survey
 
 
 def _trial(envelope: Envelope, rng: np.random.Generator, size: int) -> tuple[Array, Array]:
@@ -69,7 +69,7 @@ def rejection(
     elif extra := [name for name, value in given.items() if value is not None]:
         raise ValueError(f"{extra[0]} does not apply to a model, whose envelope is fitted")
     else:  # the built-in posteriors have no needles to comb for
-        envelope = steps(survey(Density(marginal.log_density), comb=marginal is target))
+        envelope = steps(fit_grid(Density(marginal.log_density), comb=marginal is target))
 
     def batch(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
         x, accepted = _trial(envelope, rng, size)

@@ -11,7 +11,7 @@ from truedraw.models.aliases import Array, Distribution, Seed
 
 from ..independent import densities
 from ..independent.densities import Curve, Density, on_arrays
-from ..independent.survey import survey
+from ..independent.density_grid import fit_grid
 from ..runtime.compiled import Function
 from .estimates import FEWEST_DRAWS, Estimate, Moments, Reading, accumulate, require_finite
 
@@ -144,7 +144,7 @@ def _unvisited(f: Curve, target: Any, q: Density, ratio: bool, result: Estimate)
     The weights cannot show such a part, since none of them comes from it.
     """
     try:
-        found = survey(densities.as_density(target, near=q.ends or None))
+        found = fit_grid(densities.as_density(target, near=q.ends or None))
     except ValueError:  # a plain estimate needs no proper target
         return []
     x, widths = (found.x[:-1] + found.x[1:]) / 2, np.diff(found.x)

@@ -255,7 +255,7 @@ def test_a_bad_reference_blames_no_sampler():
     stuck = noise(4, 1000) + np.arange(4)[:, None]
     report = compare.check({"x": noise(4, 2000)}, {"x": stuck})
     assert compare.check(noise(4, 2000), {"x": noise(4, 2000)}).verdict == "inconclusive"
-    assert report.verdict == "inconclusive" and report.entries["reference"].status == "failed"
+    assert report.verdict == "inconclusive" and report.results["reference"].status == "failed"
 
 
 def test_names_are_matched_and_never_guessed():

@@ -8,15 +8,15 @@ from oracle import assert_posterior
 from pytest import approx
 
 from truedraw import compare, samplers
-from truedraw.compare import assembly
 from truedraw.compare.references import pymc_run
+from truedraw.compare.verdicts import vetting
 from truedraw.models import G2, DirichletMultinomial, LogOdds, Normal, Rayleigh, Smoother, g2
 
 X = Normal.example()
 
 
 def statuses(report):
-    return {name: entry.status for name, entry in report.entries.items()}
+    return {name: result.status for name, result in report.results.items()}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_the_closed_form_judges_alone_when_pymc_fails(monkeypatch, fault):
         )
         return fit
 
-    monkeypatch.setattr(assembly, "run_pymc", run)
+    monkeypatch.setattr(vetting, "run_pymc", run)
     report = compare.side_by_side(Normal(X), samplers=["gibbs"], rng=1)
     assert (
         report.verdict == "agrees" and "PyMC failed" in report.notes[0] and report.base == "exact"

@@ -112,7 +112,7 @@ def test_saved_fits_open_in_arviz_and_come_back_whole(report, tmp_path):
     for path in report.save_fits(tmp_path):
         opened, original = az.from_netcdf(path), report.fits[path.stem]
         assert opened.posterior.to_dataset().identical(original.posterior.to_dataset())
-        assert compare.check(path, MODEL).verdict == report.entries[path.stem].status
+        assert compare.check(path, MODEL).verdict == report.results[path.stem].status
 
 
 def test_json_is_strict(report):

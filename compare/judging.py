@@ -11,10 +11,10 @@ from .draws.fits import Fit, prepare
 from .draws.forms import as_tree
 from .references import kinds
 from .reports.report import Report
-from .verdicts import entries
-from .verdicts.entries import Entry
+from .verdicts import results
+from .verdicts.results import FitResult
 from .verdicts.settings import Settings
-from .verdicts.vetting import Panel
+from .verdicts.vetting import ReferenceSet
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,15 @@ class Candidate:
     cavi: Any = None
 
     @classmethod
-    def of(cls, source: Any, panel: Panel, prob: float, **options: Any) -> "Candidate":
+    def of(
+        cls, source: Any, reference_set: ReferenceSet, prob: float, **options: Any
+    ) -> "Candidate":
         cavi = source if hasattr(source, "factors") and hasattr(source, "draw") else None
-        tree = cavi.draw(rng=0) if cavi else as_tree(source, panel.layout.shapes)
-        return cls(prepare(tree, panel.layout, prob, optional=panel.optional, **options), cavi)
+        tree = cavi.draw(rng=0) if cavi else as_tree(source, reference_set.layout.shapes)
+        return cls(
+            prepare(tree, reference_set.layout, prob, optional=reference_set.optional, **options),
+            cavi,
+        )
 
     @property
     def approximate(self) -> bool:
@@ -40,8 +45,8 @@ def paths_in(*sources: object) -> list[str | os.PathLike[str]]:
     return [each for each in flat if isinstance(each, str | os.PathLike)]
 
 
-def assemble(
-    panel: Panel,
+def judge_fits(
+    reference_set: ReferenceSet,
     candidates: Mapping[str, Candidate],
     settings: Settings,
     details: Mapping[str, Any],
@@ -49,43 +54,48 @@ def assemble(
 ) -> Report:
     """Judge every candidate, sharing alpha among them."""
     present = {name for each in candidates.values() for name in each.fit.draws.layout.shapes}
-    layout = panel.layout.only(name for name in panel.layout.shapes if name in present)
-    rows: dict[str, Entry] = {
-        reference.name: entries.reference_entry(
-            reference, layout, settings.prob, any(reference is each for each in panel.trusted)
+    layout = reference_set.layout.only(
+        name for name in reference_set.layout.shapes if name in present
+    )
+    rows: dict[str, FitResult] = {
+        reference.name: results.reference_result(
+            reference,
+            layout,
+            settings.prob,
+            any(reference is each for each in reference_set.trusted),
         )
-        for reference in panel.shown
+        for reference in reference_set.shown
     }
     judged = sum(not candidate.approximate for candidate in candidates.values())
-    notes = list(panel.notes)
+    notes = list(reference_set.notes)
     for name, candidate in candidates.items():
         fit = candidate.fit
         if candidate.approximate:
-            rows[name] = entries.approximate_entry(
-                fit, candidate.cavi, panel.trusted, settings.prob
+            rows[name] = results.approximate_result(
+                fit, candidate.cavi, reference_set.trusted, settings.prob
             )
         else:
-            rows[name] = entries.judged_entry(
+            rows[name] = results.judged_result(
                 fit,
-                panel.trusted,
+                reference_set.trusted,
                 settings.alpha / judged,
                 settings.tolerance,
                 " ".join(notes[-1:]),
             )
     for name, candidate in candidates.items():
         notes += [f"{name}: {note}" for note in candidate.fit.notes]
-    known = rows.get("exact") or _unshown_closed_form(panel, layout, settings.prob)
+    known = rows.get("exact") or _unshown_closed_form(reference_set, layout, settings.prob)
     absent = known.summary[["mean", "sd"]].isna() if known else None
     if absent is not None and absent.any(axis=None):
         missing = [
             f"the {kind} of {label}" for label, kind in absent.stack().loc[lambda x: x].index
         ]
         notes.append(f"Left blank because they do not exist: {', '.join(missing[:8])}.")
-    notes += panel.model.remarks() if panel.model else []
-    base = panel.trusted[0].name if panel.trusted else None
+    notes += reference_set.model.remarks() if reference_set.model else []
+    base = reference_set.trusted[0].name if reference_set.trusted else None
     return Report(
-        panel.title,
-        panel.model,
+        reference_set.title,
+        reference_set.model,
         layout,
         rows,
         base,
@@ -97,7 +107,9 @@ def assemble(
     )
 
 
-def _unshown_closed_form(panel: Panel, layout: Layout, prob: float) -> Entry | None:
+def _unshown_closed_form(
+    reference_set: ReferenceSet, layout: Layout, prob: float
+) -> FitResult | None:
     """Even when it does not judge, the closed form knows which moments exist."""
-    exact = kinds.closed_form(panel.model)
-    return entries.reference_entry(exact, layout, prob, True) if exact else None
+    exact = kinds.closed_form(reference_set.model)
+    return results.reference_result(exact, layout, prob, True) if exact else None

@@ -11,7 +11,7 @@ from truedraw.models.aliases import Array, Distribution
 from ..draws import censoring
 from ..draws.censoring import Censoring
 from ..draws.forms import Draws
-from . import scores, strays
+from . import extremes, scores
 
 COARSEST = 0.35  # rounding error, in sds: that of a step of 1.2 sds
 
@@ -25,11 +25,11 @@ class Doubt:
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class BinnedDraws:
     """Rows are the parameters, then any of the closed form's pivots that are not parameters.
 
     `sample` holds the reference's own binned draws. It is None where the probabilities are exact,
-    and then the rows `joint` are independent under the reference. `strays` bounds, for each
+    and then the rows `joint` are independent under the reference. `extreme_chances` bounds, for each
     parameter, the chance that right draws reach as far out as these did.
     """
 
@@ -38,7 +38,7 @@ class Yardstick:
     probabilities: Array
     bins: Array
     joint: Array
-    strays: Array
+    extreme_chances: Array
     doubts: list[Doubt]
     sample: Array | None = None
     blur: float = 0.0  # the largest rounding error, in sds
@@ -65,12 +65,12 @@ def _rank(law: Distribution) -> int:
     return np.ndim(law.support()[0])
 
 
-def from_exact(draws: Draws, exact: Exact, ess: float, derived: bool = False) -> Yardstick:
+def from_exact(draws: Draws, exact: Exact, ess: float, derived: bool = False) -> BinnedDraws:
     """Exact probabilities where the draws are fine enough for them; else simulated draws."""
     layout, values = draws.layout, draws.values
     lost = censoring.detect(values)
     laws = [exact.marginals[name] for name in layout.shapes if name in exact.marginals]
-    chances = strays.under_laws(draws, laws, lost) if laws else None
+    chances = extremes.under_laws(draws, laws, lost) if laws else None
     whole = len(layout.shapes) == len(exact.layout.shapes)
     rng = np.random.default_rng(seed_from(values))
     if chances is not None and (layout.size == 1 or (whole and not derived)):
@@ -82,7 +82,7 @@ def from_exact(draws: Draws, exact: Exact, ess: float, derived: bool = False) ->
             doubts = _resampled(values)
             if layout.size > len(layout.shapes):
                 doubts += _broken_sums(draws, Draws.of(exact.sample((1, 4), rng), layout), lost)
-            return Yardstick(labels, cuts, shares, bins, joint, chances, doubts)
+            return BinnedDraws(labels, cuts, shares, bins, joint, chances, doubts)
     size = int(max(4000, min(max(20_000, 10 * ess), 1e6, 1e7 / layout.size)))
     simulated = Draws.of(exact.sample((4, size // 4), rng), layout)
     return _sampled(draws, simulated.values, lost, size, chances)
@@ -133,7 +133,7 @@ def _analytic(
     return list(rows), np.vstack([cuts, pivot_cuts[new]]), np.vstack([bins, pivot_bins[new]]), joint
 
 
-def from_sample(draws: Draws, sample: Array, ess: float) -> Yardstick:
+def from_sample(draws: Draws, sample: Array, ess: float) -> BinnedDraws:
     """Against other draws, which may have been rounded as well."""
     values = censoring.detect(sample).of_reference(sample).apply(draws.values)
     return _sampled(Draws(values, draws.layout), sample, censoring.detect(draws.values), ess, None)
@@ -141,7 +141,7 @@ def from_sample(draws: Draws, sample: Array, ess: float) -> Yardstick:
 
 def _sampled(
     draws: Draws, sample: Array, lost: Censoring, ess: float, chances: Array | None
-) -> Yardstick:
+) -> BinnedDraws:
     """Cut at the quantiles of reference draws, once they are censored like these."""
     labels, units, lost = draws.layout.labels(), lost.unit[:, 0], lost.given(sample)
     values, censored = censoring.unify_constants(lost.apply(draws.values), lost.apply(sample))
@@ -162,12 +162,12 @@ def _sampled(
             problem = f"{labels[row]} takes only multiples of {units[row]:g}, unlike the reference"
             doubts.append(Doubt(problem, "Check that the proposal can reach every value."))
     if chances is None:
-        chances = strays.under_sample(values, ordered, ess)
-        if found := strays.outlier(values, ordered):
+        chances = extremes.under_sample(values, ordered, ess)
+        if found := extremes.outlier(values, ordered):
             problem = f"{labels[found[0]]} reaches {found[1]:.6g}, far beyond the reference's draws"
             doubts.append(Doubt(problem, "If that is a real tail, lengthen the reference."))
     doubts += _broken_sums(draws, Draws(sample, draws.layout), lost)
-    return Yardstick(
+    return BinnedDraws(
         labels,
         cuts,
         scores.shares(sample_bins),

@@ -23,7 +23,7 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     separator: str
     start: int  # position of the first row of values among the lines
     width: int
@@ -46,7 +46,7 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip().strip('"').replace('""', '"').strip() for cell in cells]
 
 
-def find_layout(lines: Lines, *, whole: bool = False) -> Layout:
+def find_dialect(lines: Lines, *, whole: bool = False) -> Dialect:
     """`whole` says that the values are whole numbers, which settles what "3,5" means."""
     longest = max(map(len, lines.text[:10].to_pylist()), default=1)
     sample = lines.text[: max(10, min(200, 200_000 // longest))].to_pylist()
@@ -90,7 +90,7 @@ def find_layout(lines: Lines, *, whole: bool = False) -> Layout:
                 "names; name every column, and do not use the separator inside numbers"
             )
         header = (header + [""] * width)[:width]
-    return Layout(separator, start, width, header, is_text)
+    return Dialect(separator, start, width, header, is_text)
 
 
 def _separator(lines: Lines, sample: list[str], whole: bool) -> str:

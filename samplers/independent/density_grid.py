@@ -24,7 +24,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 
 
 @dataclass(frozen=True)
-class Survey:
+class DensityGrid:
     """A log density `y` on a rising grid `x`, which holds its peaks and resolves its slopes."""
 
     density: Density
@@ -77,7 +77,7 @@ class Survey:
         return np.interp(prob, np.cumsum(self.masses) / self.masses.sum(), self.cells[0][:, -1])
 
 
-def survey(density: Density, *, comb: bool = True) -> Survey:
+def fit_grid(density: Density, *, comb: bool = True) -> DensityGrid:
     """Scan every order of magnitude, climb each peak, then split cells until they are nearly flat.
 
     In log space even a narrow, distant mode shows on a coarse grid as a rise towards it. `comb`
@@ -142,7 +142,7 @@ def _scan(density: Density) -> tuple[Array, Array]:
     return x, y
 
 
-def _resolve(density: Density, x: Array, y: Array) -> Survey:
+def _resolve(density: Density, x: Array, y: Array) -> DensityGrid:
     values, seen = partial(_values, density), set[float]()
     for _ in range(3):  # a close look around one peak can reveal its neighbours
         peaks, heights = _climb(values, x, y, 1e-10)
@@ -153,12 +153,12 @@ def _resolve(density: Density, x: Array, y: Array) -> Survey:
             break
     x, y = _extend(density, x, y, *_subdivisions(density, x, y))
     x, y = _extend(density, x, y, _climb(values, x, y, 1e-10)[0])
-    _vet(found := Survey(density, x, y))
+    _vet(found := DensityGrid(density, x, y))
     return found
 
 
-def _comb(found: Survey) -> Array:
-    """Peaks that the survey lacks, among points a ten-thousandth of their distance apart.
+def _comb(found: DensityGrid) -> Array:
+    """Peaks that the grid lacks, among points a ten-thousandth of their distance apart.
 
     Each pass falls between the earlier ones, so a slow function still gets an even look.
     """
@@ -248,7 +248,7 @@ def _subdivisions(density: Density, x: Array, y: Array) -> list[Array]:
     return found
 
 
-def _vet(found: Survey) -> None:
+def _vet(found: DensityGrid) -> None:
     """Refuse a density that floats cannot represent, or that has no total."""
     x, y, total = found.x, found.y, found.masses.sum()
     beside = x[max(y.argmax() - 3, 0) : y.argmax() + 4]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Entry:
+class FitResult:
     """One fit or reference. `status` is its verdict, or else "reference" or "failed".
 
     `laws` has its marginals where they are known exactly, and `exact` its closed form.
@@ -44,17 +44,17 @@ class Entry:
         return float(seconds) if isinstance(seconds, float | int | np.number) else math.nan
 
 
-def reference_entry(reference: Reference, layout: Layout, prob: float, trusted: bool) -> Entry:
+def reference_result(reference: Reference, layout: Layout, prob: float, trusted: bool) -> FitResult:
     summary, status = reference.summary(layout, prob), "reference" if trusted else "failed"
     if isinstance(reference, SampledReference):
-        return Entry(status, summary, reference.fit)
+        return FitResult(status, summary, reference.fit)
     facts = {"log_evidence": reference.exact.log_evidence}
-    return Entry(status, summary, laws=reference.exact.marginals or None, facts=facts)
+    return FitResult(status, summary, laws=reference.exact.marginals or None, facts=facts)
 
 
-def judged_entry(
+def judged_result(
     fit: Fit, references: Sequence[Reference], alpha: float, tolerance: float, obstacle: str
-) -> Entry:
+) -> FitResult:
     """`obstacle` is what went wrong with the reference, for when none is left."""
     if references:
         judgement = judge(fit, references, alpha, tolerance)
@@ -62,12 +62,12 @@ def judged_entry(
         judgement = Judgement("inconclusive", f"No verdict, as there is no reference. {obstacle}")
     known = "acceptance_rate", "expected_acceptance_rate", "proposal", "seed", "thin"
     facts = {key: fit.attrs[key] for key in known if key in fit.attrs}
-    return Entry(judgement.verdict, fit.summary, fit, judgement, facts=facts)
+    return FitResult(judgement.verdict, fit.summary, fit, judgement, facts=facts)
 
 
-def approximate_entry(
+def approximate_result(
     fit: Fit, cavi: "CaviFit | None", references: Sequence[Reference], prob: float
-) -> Entry:
+) -> FitResult:
     """A variational fit is wrong by design, so it gets its errors in place of a verdict."""
     layout, laws, summary = fit.draws.layout, None, fit.summary
     if cavi is not None and all(hasattr(cavi.factors.get(x), "ppf") for x in layout.shapes):
@@ -105,4 +105,6 @@ def approximate_entry(
             }
             for run in cavi.runs
         ]
-    return Entry("approximate", summary, fit, Judgement("approximate", reason), laws, cavi, facts)
+    return FitResult(
+        "approximate", summary, fit, Judgement("approximate", reason), laws, cavi, facts
+    )

@@ -65,7 +65,7 @@ def outlier(values: Array, ordered: Array) -> tuple[int, float] | None:
             chance = 0.002 * (1 + shape * (sign * extreme - far) / scale) ** (-1 / shape)
         smooth = (far > middle) & (middle > near)
         unlikely = np.where(smooth, chance * late[0].size < 0.01, far == middle)
-        stray = unlikely & (sign * extreme - tail[:, -1] > np.where(smooth, 1, 100) * width)
-        if (stray & (width > 0)).any():
-            return (row := int((stray & (width > 0)).argmax())), float(extreme[row])
+        too_far = unlikely & (sign * extreme - tail[:, -1] > np.where(smooth, 1, 100) * width)
+        if (too_far & (width > 0)).any():
+            return (row := int((too_far & (width > 0)).argmax())), float(extreme[row])
     return None
