@@ -143,8 +143,7 @@ def calibrate(
         raise ValueError(f"runs must be at most {MOST_RUNS:,}; got {runs:,}")
     memory.require_memory(6 * runs * model.layout.size, f"{runs:,} runs")
     model.draw_prior(1, rng=0)  # an improper prior is refused here
-    if rng is None:
-        rng = int(np.random.default_rng().integers(10**9))
+    rng = checks.repeatable(rng)
     seeds = checks.generator(rng).integers(2**53, size=runs).tolist()  # JSON keeps 53 bits
 
     outcomes: dict[int, Ranks | str] = {}
@@ -158,8 +157,7 @@ def calibrate(
     ranks = ranks.set_axis(pd.Index(list(done), name="seed")).dropna(axis=1)
     kept = np.array([result.kept for result in done.values()])
     judgement = _judge(ranks, kept, len(failures) / runs, settings)
-    seed = int(rng) if isinstance(rng, int | np.integer) else None
-    return Calibration(model, ranks, failures, judgement, settings, seed)
+    return Calibration(model, ranks, failures, judgement, settings, checks.seed_number(rng))
 
 
 def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) -> Judgement:

@@ -81,7 +81,8 @@ def check(
     if chosen := _names(var_names):
         if unknown := [name for name in chosen if name not in reference_set.layout.shapes]:
             raise ValueError(
-                f"the reference has no {unknown[0]}; it has {', '.join(reference_set.layout.shapes)}"
+                f"the reference has no {unknown[0]}; "
+                f"it has {', '.join(reference_set.layout.shapes)}"
             )
         reference_set.layout, reference_set.optional = (
             reference_set.layout.only(dict.fromkeys(chosen)),

@@ -13,7 +13,7 @@ from truedraw import samplers as library
 from truedraw.models import Model, NotApplicableError, checks, memory
 from truedraw.models.aliases import Seed
 from truedraw.models.graph.flat import is_pymc_model
-from truedraw.samplers.registry import METHODS
+from truedraw.samplers.names import METHODS
 
 from .cli import catalogue
 from .draws.forms import DrawSource
@@ -60,8 +60,7 @@ def side_by_side(
         raise TypeError(f"model must be a truedraw model or a pm.Model; got {model!r:.80}")
     if reference not in (None, "pymc", "exact"):
         raise ValueError(f"reference must be 'pymc', 'exact' or None; got {reference!r}")
-    if rng is None:
-        rng = int(np.random.default_rng().integers(10**9))  # short enough to be typed again
+    rng = checks.repeatable(rng)
     pymc_rng, *streams = checks.generator(rng).spawn(1 + len(METHODS))
     reference_set = ReferenceSet.for_model(model)
     if reference != "pymc" and (exact := kinds.closed_form(model)):
@@ -100,7 +99,7 @@ def side_by_side(
         reference_set.admit_pymc(model, ess, settings, pymc_rng)
     reference_set.notes[:0] = skipped
     sampled = fits is None or reference != "exact"
-    details = {"seed": int(rng) if sampled and isinstance(rng, int | np.integer) else None}
+    details = {"seed": checks.seed_number(rng) if sampled else None}
     return judge_fits(
         reference_set, candidates, settings, details, paths_in(*(fits or {}).values())
     )

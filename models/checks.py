@@ -84,6 +84,16 @@ def vector(name: str, values: Any) -> Array:
     return array.reshape(-1)
 
 
+def repeatable(rng: Seed) -> Seed:
+    """`rng`, or in place of None a fresh seed that is short enough to be typed again."""
+    return int(np.random.default_rng().integers(10**9)) if rng is None else rng
+
+
+def seed_number(rng: Seed) -> int | None:
+    """The seed to quote in a result, if it was a number."""
+    return int(rng) if isinstance(rng, int | np.integer) else None
+
+
 def generator(rng: Seed) -> np.random.Generator:
     """NumPy's generator for a seed, a generator or None."""
     try:

@@ -13,9 +13,8 @@ from truedraw import models
 from truedraw.models import Model, NotApplicableError
 
 from .algebra import dirichlet, g_squared, log_odds, normal, rayleigh, smoother
+from .names import METHODS
 from .runtime.compiled import Function
-
-METHODS = ("gibbs", "metropolis", "cavi", "rejection")
 
 _MODULES: dict[type, ModuleType] = {
     models.Normal: normal,

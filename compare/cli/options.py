@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from truedraw.samplers.names import METHODS
+
 from ..reports import output
 from ..reports.documents import Document, terminal_width
 from . import catalogue
@@ -20,7 +22,6 @@ type Decorator = Callable[[Any], Any]
 
 EXIT_CODES = {"agrees": 0, "approximate": 0, "differs": 1, "inconclusive": 3}
 MODEL = click.Choice(list(catalogue.CATALOGUE), case_sensitive=False)
-SAMPLERS = "gibbs", "metropolis", "cavi", "rejection"
 
 
 class Listing(click.Command):
@@ -28,7 +29,7 @@ class Listing(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         continues: dict[str, Callable[[str], bool]] = {
-            "--samplers": lambda word: word.lower() in SAMPLERS,
+            "--samplers": lambda word: word.lower() in METHODS,
             "--init": lambda word: "=" in word,
             "--map": lambda word: "=" in word,
             "--against": lambda _: True,

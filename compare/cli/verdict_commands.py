@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from truedraw.samplers.names import METHODS
+
 from . import options
 from .options import EXIT_CODES, MODEL, Count, Listing
 
@@ -14,9 +16,7 @@ from .options import EXIT_CODES, MODEL, Count, Listing
 @click.argument("name", metavar="MODEL", type=MODEL)
 @click.argument("data", required=False)
 @options.model
-@click.option(
-    "--samplers", multiple=True, metavar="NAME...", help=", ".join(options.SAMPLERS) + "."
-)
+@click.option("--samplers", multiple=True, metavar="NAME...", help=", ".join(METHODS) + ".")
 @click.option("--proposal", help="adaptive, random-walk, gamma-normal or chi-square.")
 @click.option("--draws", type=Count(), help="Draws a chain. By default, enough to be judged.")
 @click.option("--tune", type=Count(), help="Warm-up draws a chain.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from truedraw.models import Exact, Layout
 from truedraw.models.aliases import Array, Distribution
+from truedraw.models.laws import is_discrete
 
 from ..draws import censoring
 from ..draws.censoring import Censoring
@@ -29,8 +30,8 @@ class BinnedDraws:
     """Rows are the parameters, then any of the closed form's pivots that are not parameters.
 
     `sample` holds the reference's own binned draws. It is None where the probabilities are exact,
-    and then the rows `joint` are independent under the reference. `extreme_chances` bounds, for each
-    parameter, the chance that right draws reach as far out as these did.
+    and then the rows `joint` are independent under the reference. `extreme_chances` bounds, for
+    each parameter, the chance that right draws reach as far out as these did.
     """
 
     labels: list[str]
@@ -103,7 +104,7 @@ def _analytic(
     labels, cuts, count = draws.layout.labels(), _quantiles(laws), draws.values[0].size
     gaps = np.diff(cuts[:, 1:], axis=1)
     blur = lost.half_step(cuts[:, 1:]) * np.sqrt(count)
-    if any(hasattr(law, "pmf") for law in laws) or not (blur[:, 1:] < 2 * gaps).all():
+    if any(map(is_discrete, laws)) or not (blur[:, 1:] < 2 * gaps).all():
         return None
     if lost.lattices or not (blur[:, :-1] < 2 * gaps).all():
         return None

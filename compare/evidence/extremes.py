@@ -3,6 +3,7 @@
 import numpy as np
 
 from truedraw.models.aliases import Array, Distribution
+from truedraw.models.laws import is_discrete
 
 from ..draws.censoring import Censoring
 from ..draws.forms import Draws
@@ -26,7 +27,7 @@ def under_laws(draws: Draws, laws: list[Distribution], lost: Censoring) -> Array
     for name, law in zip(draws.layout.shapes, laws, strict=True):
         with np.errstate(all="ignore"):
             beyond[name] = np.minimum(law.cdf(low[name]), law.sf(high[name]))
-        if hasattr(law, "pmf"):  # a value between the whole numbers
+        if is_discrete(law):  # a value between the whole numbers
             beyond[name] *= (law.pmf(variables[name]) > 0).all(axis=(0, 1))
     return np.asarray(np.nan_to_num(2 * late[0].size * draws.layout.join(beyond), nan=1.0))
 

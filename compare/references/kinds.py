@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truedraw.models import Exact, Layout, Model, NotApplicableError
-from truedraw.models.aliases import Distribution, Size, Values
-from truedraw.models.laws import draws_from
+from truedraw.models import Exact, Layout, Model, NotApplicableError, laws
+from truedraw.models.aliases import Size, Values
 
 from ..draws import diagnostics
 from ..draws.fits import Fit
@@ -78,32 +77,21 @@ def closed_form(model: object) -> ExactReference | None:
         return None
 
 
-class _Modern:
-    """One of SciPy's newer distribution objects, under the older method names."""
-
-    def __init__(self, law: Any) -> None:
-        self.cdf, self.sf, self.ppf, self.support = law.cdf, law.ccdf, law.icdf, law.support
-        self.pdf = law.pdf
-        self.rvs = lambda size, random_state: law.sample(size[:2], rng=random_state)
-        self.stats = lambda moments: (law.mean(), law.variance())
-
-
 def is_distribution(reference: object) -> bool:
+    """One, or a dict of them."""
     if isinstance(reference, Mapping):
         return bool(reference) and all(map(is_distribution, reference.values()))
-    return hasattr(reference, "rvs") or hasattr(reference, "icdf")
+    return laws.is_distribution(reference)
 
 
 def from_distribution(reference: Any, name: str) -> ExactReference:
     """A SciPy distribution of the variable `name`, or a dict of independent ones."""
     given = reference if isinstance(reference, Mapping) else {name: reference}
-    laws: dict[str, Distribution] = {
-        key: _Modern(law) if hasattr(law, "icdf") else law for key, law in given.items()
-    }
-    univariate = all(hasattr(law, "ppf") for law in laws.values())
+    given = {key: laws.as_law(law) for key, law in given.items()}
+    univariate = all(map(laws.is_univariate, given.values()))
     try:
         trial = {
-            key: draws_from(law, (1, 2), np.random.default_rng(0)) for key, law in laws.items()
+            key: laws.draw(law, (1, 2), np.random.default_rng(0)) for key, law in given.items()
         }
     except (TypeError, ValueError) as error:
         raise ValueError(
@@ -111,9 +99,9 @@ def from_distribution(reference: Any, name: str) -> ExactReference:
         ) from None
 
     def sample(size: Size, rng: np.random.Generator) -> Values:
-        return {key: draws_from(law, size, rng) for key, law in laws.items()}
+        return {key: laws.draw(law, size, rng) for key, law in given.items()}
 
     layout = Layout({key: value.shape[2:] for key, value in trial.items()})
     return ExactReference(
-        Exact(layout, laws if univariate else {}, sample), title="the distribution"
+        Exact(layout, given if univariate else {}, sample), title="the distribution"
     )

@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from truedraw.models import checks
+from truedraw.models import checks, laws
 from truedraw.models.aliases import Array, Distribution, Seed
 
 from .batches import TOLERANCE, run_batches
-from .densities import Density, as_density, as_proposal, draw
+from .densities import Density, as_density
 from .density_grid import HINT, DensityGrid, fit_grid, maximise
 from .envelopes import off_the_ends
 
@@ -65,8 +65,9 @@ def acceptance_complement(
     >>> [round(fit.posterior.attrs[key], 6) for key in ("least_weight", "greatest_weight")]
     [0.2, 0.8]
     """
-    f, g = fit_grid(as_density(target, support, near)), as_proposal("proposal", proposal)
-    c, log_total = as_proposal("complement", complement), f.log_total
+    proposal, complement = laws.as_law(proposal, "proposal"), laws.as_law(complement, "complement")
+    f, g = fit_grid(as_density(target, support, near)), as_density(proposal)
+    c, log_total = as_density(complement), f.log_total
     (high_at, least), (low_at, greatest) = _valid_weights(f, g, fit_grid(c))
     limits = (
         f"f1 <= g at x = {high_at:.6g} needs a complement of weight at least {least:.6g}, and "
@@ -79,7 +80,7 @@ def acceptance_complement(
         raise ValueError(f"a weight of {share:.6g} is not valid: {limits}")
 
     def batch(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
-        log_g = g(x := draw(proposal, rng, size).astype(float, copy=False))
+        log_g = g(x := laws.draw(proposal, (size,), rng).astype(float, copy=False))
         with np.errstate(all="ignore"):
             whole, rest = np.exp(f.density(x) - log_total - log_g), np.exp(c(x) - log_g)
             keep = whole - share * rest
@@ -89,7 +90,7 @@ def acceptance_complement(
                 f"search missed this part of the target, so {HINT}"
             )
         accepted = rng.random(size) < keep
-        x[~accepted] = draw(complement, rng, size - int(accepted.sum()))
+        x[~accepted] = laws.draw(complement, (size - int(accepted.sum()),), rng)
         return x, accepted
 
     return run_batches(

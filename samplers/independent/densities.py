@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from truedraw.models import Model, checks
+from truedraw.models import Model, checks, laws
 from truedraw.models.aliases import Array, Distribution
 
 from ..runtime.compiled import Function
@@ -50,54 +50,25 @@ def as_density(target: Any, support: Any = None, near: Any = None) -> Density:
     """A SciPy distribution or a log density of one variable, cut down to `support`."""
     low, high = (-math.inf, math.inf) if support is None else interval("support", support)
     landmarks = () if near is None else tuple(checks.vector("near", near))
-    if not is_distribution(target):
+    if not laws.is_distribution(target):
         if not callable(target) or isinstance(target, type | Model):
             raise TypeError(
                 f"target must be a SciPy distribution or a log density; got {target!r:.80}"
             )
         return Density(on_arrays(target, "the log density"), low, high, landmarks)
-    if not is_scalar_continuous(target):
+    if not laws.is_scalar_continuous(law := laws.as_law(target)):
         raise TypeError(f"a continuous distribution of one variable is needed; got {target!r:.80}")
-    first, last = map(float, target.support())
+    first, last = map(float, law.support())
     if not first < last:
         raise ValueError("the distribution's parameters are invalid: SciPy gives it no support")
-    quantiles = (target.ppf if hasattr(target, "ppf") else target.icdf)(_QUANTILES)
+    quantiles = law.ppf(_QUANTILES)
     return Density(
-        _lean_logpdf(target, quantiles),
+        _lean_logpdf(law, quantiles),
         max(low, first),
         min(high, last),
         (*landmarks, *quantiles[np.isfinite(quantiles)]),
         normalised=low <= first and last <= high,
     )
-
-
-def as_proposal(name: str, distribution: Distribution) -> Density:
-    """The density of a distribution that will also be drawn from."""
-    require_distribution(name, distribution)
-    return as_density(distribution)
-
-
-def is_distribution(value: Any) -> bool:
-    return not isinstance(value, type) and (hasattr(value, "rvs") or hasattr(value, "sample"))
-
-
-def is_scalar_continuous(value: Distribution) -> bool:
-    discrete = hasattr(value, "rvs") and not hasattr(getattr(value, "dist", value), "logpdf")
-    return hasattr(value, "support") and not discrete and np.ndim(value.support()[0]) == 0
-
-
-def require_distribution(name: str, value: Any) -> None:
-    if not is_distribution(value):
-        raise TypeError(
-            f"{name} must be a SciPy distribution, such as scipy.stats.t(3); got {value!r:.80}"
-        )
-
-
-def draw(distribution: Distribution, rng: np.random.Generator, size: int) -> Array:
-    """`size` draws from a distribution of either of SciPy's two kinds."""
-    if hasattr(distribution, "rvs"):
-        return np.asarray(distribution.rvs(size=size, random_state=rng))
-    return np.asarray(distribution.sample(size, rng=rng))
 
 
 def interval(name: str, value: Any) -> tuple[float, float]:

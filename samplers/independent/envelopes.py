@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from truedraw.models import checks
+from truedraw.models import checks, laws
 from truedraw.models.aliases import Array, Distribution
 
 from ..runtime.compiled import kernel
 from .batches import HOPELESS, TOLERANCE, require_hope
-from .densities import Curve, Density, as_density, as_proposal, draw, interval, is_distribution
+from .densities import Curve, Density, as_density, interval
 from .density_grid import DensityGrid, fit_grid, maximise
 
 _UNDERFLOW = -700.0  # below this, a log density computed as log(density) is losing its digits
@@ -58,7 +58,7 @@ def find_envelope(
         raise ValueError("give bound or log_bound, not both")
     if bound is not None:
         log_bound = math.log(checks.positive("bound", bound))
-    family = callable(proposal) and not is_distribution(proposal)
+    family = callable(proposal) and not laws.is_distribution(proposal)
     if family != (search is not None):
         raise TypeError(
             "a proposal family and search=(low, high) go together: the family is a function from "
@@ -106,7 +106,7 @@ def _largest_ratio(target: DensityGrid, proposal: Density) -> tuple[float, float
 
 
 def _scaled(target: DensityGrid, proposal: Distribution, log_bound: float | None) -> Envelope:
-    density = as_proposal("proposal", proposal)
+    density = as_density(proposal := laws.as_law(proposal, "proposal"))
     where, needed, log_ratio = _largest_ratio(target, density)
     if needed > (limit := target.log_total - math.log(HOPELESS)):
         points = np.append(target.x[log_ratio(target.x) > limit], where)
@@ -123,7 +123,7 @@ def _scaled(target: DensityGrid, proposal: Distribution, log_bound: float | None
         raise too_low(where, needed - log_bound, "raise the bound, or leave it out")
 
     def propose(rng: np.random.Generator, size: int) -> tuple[Array, Array]:
-        x = draw(proposal, rng, size).astype(float, copy=False)
+        x = laws.draw(proposal, (size,), rng).astype(float, copy=False)
         return x, density(x)
 
     envelope = Envelope(target, density, propose, log_bound)
@@ -141,7 +141,7 @@ def _best_parameter(
     def cost(parameter: float) -> float:
         member = family(parameter)
         try:
-            density = as_proposal("each member of the proposal family", member)
+            density = as_density(laws.as_law(member, "each member of the proposal family"))
         except ValueError:  # such as a scale of 0 at the end of the range
             return 1e9
         return min(_largest_ratio(target, density)[1] - target.log_total, 1e9)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from truedraw.models import checks
+from truedraw.models import checks, laws
 from truedraw.models.aliases import Array, Distribution, Seed
 
 from ..independent import densities
@@ -63,10 +63,10 @@ def _exponentiate(log_w: Array) -> tuple[Array, float]:
 
 def _log_density(value: Any) -> Curve:
     """Like `as_density`, but for discrete and multivariate distributions too."""
-    if not densities.is_distribution(value) or densities.is_scalar_continuous(value):
+    if not laws.is_distribution(value) or laws.is_scalar_continuous(law := laws.as_law(value)):
         return densities.as_density(value)
-    discrete = hasattr(getattr(value, "dist", value), "logpmf")
-    return Density(on_arrays(value.logpmf if discrete else value.logpdf, "the log density"))
+    log_density = law.logpmf if laws.is_discrete(law) else law.logpdf
+    return Density(on_arrays(log_density, "the log density"))
 
 
 def importance(
@@ -91,16 +91,16 @@ def importance(
     >>> f"{result.estimate:.1e}", result.standard_error / result.estimate < 0.001
     ('3.4e-06', True)
     """
-    densities.require_distribution("proposal", proposal)
+    proposal = laws.as_law(proposal, "proposal")
     f, log_p, log_q = on_arrays(function, "the function"), *map(_log_density, (target, proposal))
-    ratio = not densities.is_distribution(target) if self_normalised is None else self_normalised
+    ratio = not laws.is_distribution(target) if self_normalised is None else self_normalised
     generator = checks.generator(rng)
     weights = _Weights(checks.whole("draws", draws, FEWEST_DRAWS))
     centre = None if ratio else 0.0  # taken off f, so that a large mean cannot swallow its spread
 
     def sample(size: int) -> tuple[Array, Array]:
         nonlocal centre
-        x = densities.draw(proposal, generator, size)
+        x = laws.draw(proposal, (size,), generator)
         log_w = np.fmax(log_p(x) - log_q(x), -np.inf)
         require_finite("the log weight", np.maximum(log_w, 0), x)
         values = require_finite("the function", np.where(log_w > -np.inf, f(x), 0.0), x)
@@ -133,7 +133,7 @@ def importance(
             f"the weights' Pareto k is {k:.2f}, above {HEAVY}, so their variance looks infinite; "
             "use a proposal with heavier tails"
         )
-    if densities.is_scalar_continuous(proposal):
+    if laws.is_scalar_continuous(proposal):
         doubts += _unvisited(f, target, densities.as_density(proposal), ratio, result)
     return replace(result, doubts=tuple(doubts), ess=weights.ess, pareto_k=k)
 

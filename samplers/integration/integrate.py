@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from truedraw.models import checks
+from truedraw.models import checks, laws
 from truedraw.models.aliases import Array, Seed
 
-from ..independent.densities import draw, interval, is_distribution, on_arrays
+from ..independent.densities import interval, on_arrays
 from ..runtime.compiled import Function
 from .estimates import Estimate, Moments, Reading, accumulate, require_finite
 
@@ -53,7 +53,7 @@ def integrate(
 
     def sample(size: int) -> tuple[Array, Array]:
         nonlocal hits, indicator
-        x = draw(distribution, generator, size)
+        x = laws.draw(distribution, (size,), generator)
         rows = np.array([require_finite(n, f(x), x) for n, f in zip(names, curves, strict=True)])
         if indicator := indicator and bool(((rows == 0) | (rows == 1)).all()):
             hits += int(rows.sum())
@@ -80,8 +80,8 @@ def integrate(
 
 def _measure(over: Any) -> tuple[Any, float]:
     """The distribution to draw from, and the factor that turns a mean into the answer."""
-    if is_distribution(over):
-        return over, 1.0
+    if laws.is_distribution(over):
+        return laws.as_law(over), 1.0
     low, high = interval("over, unless it is a SciPy distribution,", over)
     if not np.isfinite(high - low):
         raise ValueError(

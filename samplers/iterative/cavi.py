@@ -11,9 +11,8 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from truedraw.models import Layout, Model, checks
+from truedraw.models import Layout, Model, checks, laws
 from truedraw.models.aliases import Array, Distribution, Seed
-from truedraw.models.laws import draws_from
 
 from .. import registry
 from ..interfaces import MeanField, Parameters
@@ -59,7 +58,8 @@ class CaviFit:
     @cached_property
     def factors(self) -> Mapping[str, Distribution]:
         """A frozen SciPy distribution for each variable."""
-        return self.family.factors(self.best.parameters)
+        factors = self.family.factors(self.best.parameters)
+        return {name: laws.as_law(law, f"the factor of {name}") for name, law in factors.items()}
 
     def __getstate__(self) -> dict[str, object]:
         # The family is made of closures, which do not pickle, and only `factors` needs it.
@@ -72,7 +72,7 @@ class CaviFit:
     def draw(self, draws: int = 1000, *, chains: int = 4, rng: Seed = None) -> xr.DataTree:
         """Independent draws from the factors, marked as approximate."""
         trial = np.random.default_rng(0)
-        layout = Layout({x: draws_from(q, (0,), trial).shape[1:] for x, q in self.factors.items()})
+        layout = Layout({x: laws.draw(q, (0,), trial).shape[1:] for x, q in self.factors.items()})
         attrs = {
             "approximate": 1,
             "converged": int(self.converged),
@@ -100,7 +100,7 @@ class _Draws:
 
     def fill(self, out: Array) -> None:
         for (name, view), rng in zip(self.layout.split(out).items(), self.streams, strict=True):
-            view[...] = draws_from(self.factors[name], (len(out),), rng)
+            view[...] = laws.draw(self.factors[name], (len(out),), rng)
 
 
 def cavi(

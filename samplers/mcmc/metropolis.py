@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numba import types
 
-from truedraw.models import Layout, Model, checks
+from truedraw.models import Layout, Model, checks, laws
 from truedraw.models.aliases import Array, Seed
 from truedraw.models.graph.flat import is_pymc_model
 
@@ -235,10 +235,10 @@ def _as_target(target: Any, proposal: str | Function, init: starts.Init, chains:
         from .pymc_target import pymc_target
 
         return pymc_target(target, constrained=own is not None)
-    if hasattr(target, "logpdf") and hasattr(target, "median"):
-        init = float(target.median()) if init is None else init
+    if laws.is_distribution(target) and laws.is_scalar_continuous(law := laws.as_law(target)):
+        init = float(law.ppf(0.5)) if init is None else init
         first = starts.per_chain(init, chains, Layout.scalars("x"))[0]
-        return user_functions.target(target.logpdf, first, named=False)
+        return user_functions.target(law.logpdf, first, named=False)
     if callable(target) and not isinstance(target, type | Model):
         named = isinstance(init[0] if isinstance(init, list | tuple) and init else init, Mapping)
         whole = not named and user_functions.keeps_whole(own, init)

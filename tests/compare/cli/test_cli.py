@@ -10,9 +10,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from truedraw.compare.cli import options
 from truedraw.models import Normal
-from truedraw.samplers.registry import METHODS
 
 PRIOR = "--mu0 0 --a0 2 --b0 2"
 
@@ -60,7 +58,6 @@ def test_lists_starts_and_data_files(cli):
         fits["gibbs"]["draws"],
         fits["exact"]["parameters"]["mu"]["mean"],
     ) == (2, 100, 3)
-    assert options.SAMPLERS == METHODS
 
 
 @pytest.fixture
