@@ -16,6 +16,7 @@ from truedraw.samplers.runtime.progress import progress_bar
 
 from .calibration_runs import LIKELIHOOD, Ranks, Sampler, run_all
 from .draws.forms import Draws
+from .evidence.binning import bin_against
 from .evidence.score_tests import examine
 from .references import kinds
 from .reports.documents import Card, Document, Heading, Notes, Part, Picture, Table
@@ -167,7 +168,7 @@ def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) ->
         return Judgement("inconclusive", reason + " See the failed runs." * bool(lost))
     layout = Layout.scalars(*ranks.columns)
     uniform = kinds.from_distribution(dict.fromkeys(ranks.columns, stats.uniform()), "")
-    binned = uniform.binned(Draws(ranks.to_numpy().T[:, None], layout), runs)
+    binned = bin_against(uniform, Draws(ranks.to_numpy().T[:, None], layout), runs)
     tests = examine(binned, runs, settings.alpha, jointly=False)
     # A rank among L draws carries at least L / (L + 2) of an exact quantile's signal.
     signal = float(np.mean(kept / (kept + 2)))

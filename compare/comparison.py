@@ -14,8 +14,8 @@ from truedraw.models import Model, NotApplicableError, checks, memory
 from truedraw.models.aliases import Seed
 from truedraw.models.graph.flat import is_pymc_model
 from truedraw.samplers.names import METHODS
+from truedraw.samplers.registry import rival_proposals
 
-from .cli import catalogue
 from .draws.forms import DrawSource
 from .judging import Candidate, judge_fits, paths_in
 from .references import kinds
@@ -127,7 +127,7 @@ def _variants(model: Any, method: str, proposal: str | None) -> dict[str, dict[s
         return {method: {}}
     if proposal:
         return {method: {"proposal": proposal}}
-    return {method: {}} | {name: {"proposal": name} for name in catalogue.other_proposals(model)}
+    return {method: {}} | {name: {"proposal": name} for name in rival_proposals(model)}
 
 
 @dataclass(frozen=True)

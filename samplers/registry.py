@@ -61,3 +61,8 @@ def algebra(model: Any, method: str, alternative: str) -> Any:
 def own_proposals(model: object) -> Mapping[str, Function]:
     """The named Metropolis–Hastings proposals that belong to a model."""
     return getattr(_module(model), "PROPOSALS", {})
+
+
+def rival_proposals(model: Model) -> list[str]:
+    """The proposals that are worth running beside the default."""
+    return list(getattr(_module(model), "rivals", lambda _: [])(model))

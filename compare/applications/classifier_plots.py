@@ -7,11 +7,11 @@ import numpy as np
 
 from ..reports import figures
 from ..reports.figures import BLUE, GREY, ORANGE, Figure, styled, title
-from .classification import MOST_SHOWN, Classification
+from .predictions import MOST_SHOWN, Predictions
 
 
 @styled
-def _means(result: Classification) -> Figure:
+def _means(result: Predictions) -> Figure:
     means = result.model.exact().marginals["pi"].mean()[:MOST_SHOWN]
     side = math.isqrt(means.shape[1])
     fig, axes = figures.wrapped_grid(len(means), 1.4, most=5, sharex=True, sharey=True)
@@ -31,7 +31,7 @@ def _edges(largest: float) -> np.ndarray:
 
 
 @styled
-def _cell(result: Classification) -> Figure:
+def _cell(result: Predictions) -> Figure:
     model, counts = result.model, result.model.counts[:, result.cell]
     classes, edges = model.classes[:MOST_SHOWN], _edges(counts.max())
     fig, axes = figures.wrapped_grid(len(classes), 1.1, most=5, sharex=True, sharey=True)
@@ -43,7 +43,7 @@ def _cell(result: Classification) -> Figure:
 
 
 @styled
-def _predictive(result: Classification) -> Figure:
+def _predictive(result: Predictions) -> Figure:
     fig, axes = figures.grid(1, 1, 2.4, legend=True)
     ax, edges = axes[0, 0], _edges(max(result.observed.index.max(), result.replicated.index.max()))
     ax.stairs(
@@ -59,7 +59,7 @@ def _predictive(result: Classification) -> Figure:
     return fig
 
 
-PLOTS: dict[str, tuple[str, str, Callable[[Classification], Figure]]] = {
+PLOTS: dict[str, tuple[str, str, Callable[[Predictions], Figure]]] = {
     "means": ("Posterior means", "Each label's probability for every cell.", _means),
     "cell": ("One cell", "The training rows' counts in one cell, for each label.", _cell),
     "predictive": (

@@ -1,4 +1,4 @@
-"""The one place where `compare` knows the built-in models by name.
+"""The built-in models as the command line names and builds them.
 
 Nothing heavy is imported until a model is built, as `truedraw --help` reads this table.
 """
@@ -13,18 +13,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CatalogueItem:
-    """`data(class, path, options)` turns options into the class's arguments, reading any file.
-
-    `plots` names functions in `model_plots` that its report gains, and `proposals(model)` the
-    Metropolis–Hastings proposals that are run beside the default.
-    """
+    """`data(class, path, options)` turns options into the class's arguments, reading any file."""
 
     class_name: str
     options: tuple[str, ...]
     data: Callable[[Any, str | None, dict[str, Any]], dict[str, Any]]
     example: str | None
-    plots: tuple[str, ...] = ()
-    proposals: Callable[[Any], list[str]] = lambda _: []
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -70,11 +64,6 @@ def _no_data(_: Any, path: str | None, options: dict[str, Any]) -> dict[str, Any
     return options
 
 
-def _rayleigh_proposals(model: Any) -> list[str]:
-    # Chi-square steps have a size of their own, which suits only these scales.
-    return ["random-walk", *(["chi-square"] if 2 <= model.sigma <= 50 else [])]
-
-
 CATALOGUE = {
     "normal": CatalogueItem(
         "Normal", ("mu0", "a0", "b0", "column"), _observations, "100 draws from N(5, sd 2)"
@@ -90,17 +79,13 @@ CATALOGUE = {
         ("successes", "trials", "column"),
         _outcomes,
         "7 successes in 10 trials",
-        ("induced_prior",),
     ),
-    "rayleigh": CatalogueItem(
-        "Rayleigh", ("sigma",), _no_data, None, ("step_sizes",), _rayleigh_proposals, {"sigma": 4}
-    ),
+    "rayleigh": CatalogueItem("Rayleigh", ("sigma",), _no_data, None, {"sigma": 4}),
     "smoother": CatalogueItem(
         "Smoother",
         ("lam", "sigma", "column"),
         _observations,
         "a damped cosine with noise, at 1,000 points",
-        ("curve",),
         defaults={"lam": 100},
     ),
 }
@@ -122,15 +107,3 @@ def build(name: str, path: str | None, options: Mapping[str, Any]) -> tuple["Mod
     return model, [f"No data were given, so this is the built-in example: {item.example}."][
         : bool(on_example)
     ]
-
-
-def _item_of(model: object) -> CatalogueItem | None:
-    return next((k for k in CATALOGUE.values() if k.class_name == type(model).__name__), None)
-
-
-def other_proposals(model: object) -> list[str]:
-    return item.proposals(model) if (item := _item_of(model)) else []
-
-
-def own_plots(model: object) -> tuple[str, ...]:
-    return item.plots if (item := _item_of(model)) else ()

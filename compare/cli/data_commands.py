@@ -132,17 +132,9 @@ def smooth(
     options.check_outputs([data], None, *outputs)
     model, notes = options.build_model("smoother", data, given)
 
-    import numpy as np
-    import pandas as pd
-    from scipy import special
+    from ..applications.smoothing import curve_table
 
-    from truedraw.models import checks
-
-    law = model.exact().marginals["theta"]
-    theta, reach = (
-        law.mean(),
-        special.ndtri((1 + checks.between("prob", prob, 0, 1)) / 2) * law.std(),
-    )
+    theta = None
     if method == "gauss-seidel":
         from truedraw.samplers import ConvergenceWarning, gauss_seidel
 
@@ -158,8 +150,7 @@ def smooth(
         theta = solution.theta
         notes.append(f"Converged in {solution.sweeps:,} sweeps at omega = {solution.omega:.4g}.")
     notes += [f"Prior: {model.prior}.", *model.remarks()]
-    columns = {"position": np.arange(1, theta.size + 1), "y": model.y, "theta": theta}
-    columns |= {"lower": theta - reach, "upper": theta + reach}
+    table = curve_table(model, prob, theta)
     click.echo("\n".join(notes), err=True)
     if plot != "none":
         from ..reports.model_plots import plot_curve
@@ -167,12 +158,13 @@ def smooth(
         with output.whole_file(plot) as temporary:
             plot_curve(model, prob).savefig(temporary, dpi=150)
     if curve is not None:
-        output.write_text(curve, output.to_csv(pd.DataFrame(columns)))
+        output.write_text(curve, output.to_csv(table))
     if as_json:
         about = {"schema_version": output.SCHEMA_VERSION, "lam": model.lam, "sigma": model.noise_sd}
+        columns = {name: column.to_numpy() for name, column in table.items()}
         click.echo(output.to_json(about | {"prob": prob, "prior": model.prior, **columns}))
     elif curve is None:
-        click.echo(output.to_csv(pd.DataFrame(columns)), nl=False)
+        click.echo(output.to_csv(table), nl=False)
     if outputs:
         click.echo(f"Wrote {' and '.join(map(output.printable, outputs))}", err=True)
     return 0

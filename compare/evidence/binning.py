@@ -12,6 +12,7 @@ from truedraw.models.laws import is_discrete
 from ..draws import censoring
 from ..draws.censoring import Censoring
 from ..draws.forms import Draws
+from ..references.kinds import ExactReference, Reference
 from . import extremes, scores
 
 COARSEST = 0.35  # rounding error, in sds: that of a step of 1.2 sds
@@ -64,6 +65,17 @@ def _quantiles(laws: list[Distribution]) -> Array:
 
 def _rank(law: Distribution) -> int:
     return np.ndim(law.support()[0])
+
+
+def bin_against(reference: Reference, draws: Draws, ess: float) -> BinnedDraws:
+    """`ess` is that of the draws, and sets how finely a closed form is simulated."""
+    if isinstance(reference, ExactReference):
+        tied = not reference.derived.isdisjoint(draws.layout.shapes)
+        return from_exact(draws, reference.exact, ess, tied)
+    sample = reference.fit.independent
+    if sample.layout.shapes.keys() != draws.layout.shapes.keys():
+        sample = Draws.of(sample.variables(), draws.layout)
+    return from_sample(draws, sample.values, reference.ess)
 
 
 def from_exact(draws: Draws, exact: Exact, ess: float, derived: bool = False) -> BinnedDraws:

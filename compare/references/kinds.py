@@ -14,8 +14,6 @@ from truedraw.models.aliases import Size, Values
 from ..draws import diagnostics
 from ..draws.fits import Fit
 from ..draws.forms import Draws
-from ..evidence import binning
-from ..evidence.binning import BinnedDraws
 from .pymc_run import divergence_problem
 
 
@@ -26,10 +24,6 @@ class ExactReference:
     title: str = "the closed form"
     derived: frozenset[str] = frozenset()
     ess = math.inf
-
-    def binned(self, draws: Draws, ess: float) -> BinnedDraws:
-        tied = not self.derived.isdisjoint(draws.layout.shapes)
-        return binning.from_exact(draws, self.exact, ess, tied)
 
     def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
         if self.exact.marginals:
@@ -47,12 +41,6 @@ class SampledReference:
     @property
     def ess(self) -> float:
         return self.fit.ess
-
-    def binned(self, draws: Draws, ess: float) -> BinnedDraws:
-        sample = self.fit.independent
-        if sample.layout.shapes.keys() != draws.layout.shapes.keys():
-            sample = Draws.of(sample.variables(), draws.layout)
-        return binning.from_sample(draws, sample.values, self.fit.ess)
 
     def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
         return self.fit.summary.loc[layout.labels()]

@@ -99,6 +99,12 @@ def plot_step_sizes(
     return fig
 
 
+def plots_of(model: object) -> list[str]:
+    """The plots that this model's report gains."""
+    owners = {"curve": Smoother, "induced_prior": LogOdds, "step_sizes": Rayleigh}
+    return [name for name, owner in owners.items() if isinstance(model, owner)]
+
+
 PLOTS: dict[str, tuple[str, str, Callable[[Any], Figure]]] = {
     "curve": ("The smoothed curve", "From the closed form.", plot_curve),
     "induced_prior": (

@@ -1,19 +1,17 @@
 """A report's draws and laws, as its plots need them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from truedraw.models.aliases import Array
 
+from ..verdicts.outcome import Outcome
 from ..verdicts.results import FitResult
 from . import figures
 from .figures import Figure, thinned
-from .text import colours
-
-if TYPE_CHECKING:
-    from .report import Report
+from .look import colours
 
 MOST_PANELS, WORST_PANELS = 6, 3  # parameters: all up to the first, else the second
 
@@ -21,7 +19,7 @@ MOST_PANELS, WORST_PANELS = 6, 3  # parameters: all up to the first, else the se
 class View:
     """The parameters that a report shows, and each result's draws or law for them."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Outcome) -> None:
         size = report.layout.size
         self.report, self.colours = report, colours(report)
         self.labels = report.worst_parameters(size if size <= MOST_PANELS else WORST_PANELS)

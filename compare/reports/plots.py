@@ -1,22 +1,19 @@
 """The plots of a report. Fits may differ in length, and each keeps its colour throughout."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgb
 from scipy import ndimage, special
 
-from ..cli import catalogue
 from ..verdicts.findings import distances
+from ..verdicts.outcome import Outcome
 from ..verdicts.results import FitResult
 from . import figures, model_plots
 from .figures import GREY, Figure, styled, thinned, title
+from .look import MOST_ROWS
 from .plot_view import View
-from .text import MOST_ROWS
-
-if TYPE_CHECKING:
-    from .report import Report
 
 MOST_CHAINS = 8
 
@@ -227,7 +224,7 @@ _PLOTS: dict[str, tuple[str, str, Callable[[View], Figure]]] = {
 }
 
 
-def available(report: "Report") -> list[str]:
+def available(report: Outcome) -> list[str]:
     view = View(report)
     applies = {
         "overview": report.layout.size > MOST_ROWS,
@@ -236,9 +233,7 @@ def available(report: "Report") -> list[str]:
         "joint": len(view.labels) > 1,
         "elbo": any(result.cavi for result in report.results.values()),
     }
-    return [name for name in _PLOTS if applies.get(name, True)] + [
-        *catalogue.own_plots(report.model)
-    ]
+    return [name for name in _PLOTS if applies.get(name, True)] + model_plots.plots_of(report.model)
 
 
 def describe(name: str) -> tuple[str, str]:
@@ -247,7 +242,7 @@ def describe(name: str) -> tuple[str, str]:
 
 
 @styled
-def draw(report: "Report", name: str) -> Figure:
+def draw(report: Outcome, name: str) -> Figure:
     if name not in (names := available(report)):
         raise ValueError(f"this report has no plot {name!r}; it has {', '.join(names)}")
     if name in _PLOTS:

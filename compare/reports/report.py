@@ -1,27 +1,16 @@
 """The result of `check` and `side_by_side`."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from truedraw.models import Layout, Model
-
-from ..draws.diagnostics import COLUMNS
-from ..verdicts.causes import Cause
-from ..verdicts.findings import Finding, distances
-from ..verdicts.judgement import Judgement, Verdict, worst
-from ..verdicts.results import FitResult
-from ..verdicts.settings import Settings
-from . import output
-from .documents import Document, Part
+from ..verdicts.outcome import Outcome
+from . import output, text
+from .documents import Document, Part, Picture
 from .output import SCHEMA_VERSION, PathLike
 
 if TYPE_CHECKING:
@@ -29,86 +18,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Document):
-    """Fits beside their references, with a verdict on each.
-
-    `base` names the reference that distances are measured from, and `absent` marks the means and
-    sds that do not exist.
-    """
-
-    title: str
-    model: Model | None
-    layout: Layout
-    results: Mapping[str, FitResult]
-    base: str | None
-    absent: pd.DataFrame | None
-    notes: list[str]
-    settings: Settings
-    details: Mapping[str, Any]
-
-    @property
-    def judgements(self) -> dict[str, Judgement]:
-        """Each fit's verdict, with its reason, findings, causes and sensitivity."""
-        return {name: result.judgement for name, result in self.results.items() if result.judgement}
-
-    @property
-    def verdict(self) -> Verdict:
-        """The worst of the fits' verdicts. It is "approximate" only if every fit is."""
-        return worst([judgement.verdict for judgement in self.judgements.values()])
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [finding for each in self.judgements.values() for finding in each.findings]
-
-    @property
-    def causes(self) -> list[Cause]:
-        """The likely faults, best supported first within each fit."""
-        return [cause for each in self.judgements.values() for cause in each.causes]
-
-    @property
-    def evidence(self) -> pd.DataFrame:
-        """Every test that was run, by fit, with the smallest corrected p-value first."""
-        frames = {name: each.evidence for name, each in self.judgements.items()}
-        tests = pd.concat(frames, names=["fit", None]).reset_index("fit")
-        return tests.astype({"p": float}).sort_values("p", ignore_index=True)
-
-    @property
-    def fits(self) -> dict[str, xr.DataTree]:
-        """The draws of every fit, PyMC's included."""
-        return {name: result.fit.tree for name, result in self.results.items() if result.fit}
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """One row for each (parameter, fit). `distance` is in the reference's sds."""
-        frames = {}
-        for name, result in self.results.items():
-            frame = result.summary.reindex(columns=COLUMNS)
-            if result.status == "approximate":  # R-hat and ESS say nothing of a variational fit
-                frame[COLUMNS[4:]] = np.nan
-            if self.absent is not None:
-                absent = self.absent.loc[frame.index]
-                frame["mean"] = frame["mean"].mask(absent["mean"])
-                frame[["sd", "mcse"]] = frame[["sd", "mcse"]].mask(absent["sd"], axis=0)
-            frame["ess_per_second"] = frame["ess_bulk"] / result.seconds
-            frame["distance"] = np.nan
-            if self.base not in (None, name):
-                base = self.results[self.base].summary.loc[frame.index]
-                frame["distance"] = distances(result.summary, base)[0]
-            frames[name] = frame.assign(verdict=result.status)
-        table = pd.concat(frames, names=["fit", "parameter"]).swaplevel()
-        order = pd.Index(self.layout.labels()).get_indexer(table.index.get_level_values(0))
-        return table.iloc[np.argsort(order, kind="stable")]
-
-    def worst_parameters(self, count: int) -> list[str]:
-        """All parameters if there are no more than `count`; else those furthest from right."""
-        labels = self.layout.labels()
-        if len(labels) <= count:
-            return labels
-        judged = self.table[self.table["verdict"].isin(["agrees", "differs", "inconclusive"])]
-        rows = judged if len(judged) else self.table
-        furthest = rows["distance"].abs().groupby("parameter").max().sort_values(ascending=False)
-        named = [f.parameter for f in self.findings if f.parameter in furthest.index]
-        return list(dict.fromkeys([*named, *furthest.index]))[:count]
+class Report(Outcome, Document):
+    """Fits beside their references, with a verdict on each, as text, plots and files."""
 
     @property
     def plots(self) -> list[str]:
@@ -124,14 +35,12 @@ class Report(Document):
         return draw(self, name)
 
     def parts(self, illustrated: bool) -> list[Part]:
-        from .text import parts
+        if not illustrated:
+            return text.parts(self, self.preface, None)
+        from .plots import describe
 
-        return parts(self, illustrated)
-
-    @property
-    def versions(self) -> dict[str, str]:
-        used = ["pymc", "nutpie"] if "pymc" in self.results else []
-        return {x: version(x) for x in ["truedraw", *used, "arviz", "numba", "numpy", "scipy"]}
+        pictures = [Picture(*describe(name), self.plot(name)) for name in self.plots]
+        return text.parts(self, self.preface, pictures)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the draws, as `--json` prints it."""

@@ -1,36 +1,28 @@
 """What a report says, as parts for the terminal and the page."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..verdicts.outcome import Outcome
 from ..verdicts.results import FitResult
 from .documents import Card, Heading, Notes, Part, Picture, Table
+from .look import MOST_ROWS, WORST_ROWS, colours
 
-if TYPE_CHECKING:
-    from .report import Report
-
-MOST_ROWS, WORST_ROWS = 12, 4  # parameters in the table: all up to the first, else the second
 _SHORT = {"inconclusive": "inconcl.", "approximate": "approx.", "reference": "ref."}
 _NAMES = {"pymc": "PyMC", "exact": "the exact answer", "reference": "the other draws"}
-_FIXED_COLOURS = {"exact": "#1a1a1a", "pymc": "#7f7f7f", "reference": "#7f7f7f"}
-# Okabe and Ito's palette, which people with colour blindness can tell apart.
-_PALETTE = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a4fa3", "#8c6d31"
 
 
-def colours(report: "Report") -> dict[str, str]:
-    """Each fit's colour, in every table and plot."""
-    own = [name for name in report.results if name not in _FIXED_COLOURS]
-    return _FIXED_COLOURS | {name: _PALETTE[i % len(_PALETTE)] for i, name in enumerate(own)}
-
-
-def parts(report: "Report", illustrated: bool) -> list[Part]:
+def parts(
+    report: Outcome, preface: Sequence[str], pictures: Sequence[Picture] | None
+) -> list[Part]:
+    """For the page if there are `pictures`, and else for the terminal."""
     about = [f"Model: {report.title}" if report.model else f"Reference: {report.title}"]
     about += [f"Prior: {report.model.prior}"] if report.model else []
-    heading = Heading(_headline(report), [*about, *report.preface], report.verdict)
+    heading = Heading(_headline(report), [*about, *preface], report.verdict)
     cards = [
         Card(
             name, result.status, [*result.judgement.lines(), *_rates(result)], colours(report)[name]
@@ -38,19 +30,16 @@ def parts(report: "Report", illustrated: bool) -> list[Part]:
         for name, result in report.results.items()
         if result.judgement
     ]
-    tables = list(_tables(report, illustrated))
-    if not illustrated:
+    tables = list(_tables(report, roomy=pictures is not None))
+    if pictures is None:
         seed = report.details.get("seed")
         notes = [*report.notes, *([] if seed is None else [f"The seed was {seed}."])]
         return [heading, *tables, *cards, *_starts(report), Notes("", notes)]
-    from .plots import describe
-
-    pictures = [Picture(*describe(name), report.plot(name)) for name in report.plots]
     notes_part = [Notes("Notes", report.notes)] if report.notes else []
     return [heading, *cards, *notes_part, *tables, *pictures, *_starts(report), _settings(report)]
 
 
-def _headline(report: "Report") -> str:
+def _headline(report: Outcome) -> str:
     named = [name for name, each in report.judgements.items() if each.verdict == report.verdict]
     who = " and ".join([", ".join(named[:-1]), named[-1]] if len(named) > 1 else named)
     many = len(named) > 1 or named == ["draws"]
@@ -110,7 +99,7 @@ def _units(label: str, rows: pd.DataFrame) -> tuple[str, float, float, int]:
     return f"{label}, in units of 1e{exponent}", offset, 10.0**exponent, 3
 
 
-def _tables(report: "Report", roomy: bool) -> Iterator[Table]:
+def _tables(report: Outcome, roomy: bool) -> Iterator[Table]:
     size = report.layout.size
     shown = report.worst_parameters(size if size <= MOST_ROWS else WORST_ROWS)
     status: Callable[[str], str] = str if roomy else lambda word: _SHORT.get(word, word)
@@ -149,7 +138,7 @@ def _tables(report: "Report", roomy: bool) -> Iterator[Table]:
     yield Table("Side by side", columns, groups, caption, colours(report))
 
 
-def _overview(report: "Report", status: Callable[[str], str]) -> Table:
+def _overview(report: Outcome, status: Callable[[str], str]) -> Table:
     cells = [
         [
             str(name),
@@ -167,7 +156,7 @@ def _overview(report: "Report", status: Callable[[str], str]) -> Table:
     return Table(title, [*columns, "verdict"], [("", cells)], colours=colours(report))
 
 
-def _starts(report: "Report") -> Iterator[Table]:
+def _starts(report: Outcome) -> Iterator[Table]:
     def brief(value: Any) -> str:
         if np.ndim(value):
             return f"<{np.size(value):,} values from {np.ravel(value)[0]:.6g}>"
@@ -188,7 +177,7 @@ def _starts(report: "Report") -> Iterator[Table]:
             yield Table(f"Starts of {name}", columns, [("", cells)])
 
 
-def _settings(report: "Report") -> Notes:
+def _settings(report: Outcome) -> Notes:
     settings, seed = report.settings, report.details.get("seed")
     lines = [
         f"A right sampler is told “differs” with probability at most alpha = {settings.alpha:g}, "

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from ..draws.fits import Fit
-from ..evidence.binning import BinnedDraws, Doubt
+from ..evidence.binning import BinnedDraws, Doubt, bin_against
 from ..evidence.score_tests import examine
 from ..references.kinds import Reference
 from .causes import Cause, likely_causes
@@ -24,7 +24,7 @@ def judge(fit: Fit, references: Sequence[Reference], alpha: float, tolerance: fl
     if fit.unusable:
         return Judgement("inconclusive", f"These draws cannot be judged: {fit.unusable}.")
     level = alpha / len(references)
-    binnings = [reference.binned(fit.independent, fit.ess) for reference in references]
+    binnings = [bin_against(reference, fit.independent, fit.ess) for reference in references]
     tables = [examine(binned, fit.ess, level) for binned in binnings]
     evidence = pd.concat(
         [

@@ -57,3 +57,8 @@ def _chi_square(
 
 
 PROPOSALS = {"chi-square": _chi_square}
+
+
+def rivals(model: Rayleigh) -> list[str]:
+    """Chi-square steps have a size of their own, which suits only these scales."""
+    return ["random-walk", *(["chi-square"] if 2 <= model.sigma <= 50 else [])]

@@ -15,7 +15,7 @@ from scipy import stats
 
 from truedraw import compare, samplers
 from truedraw.compare.reports import documents, output
-from truedraw.compare.reports.text import colours
+from truedraw.compare.reports.look import colours
 from truedraw.models import DirichletMultinomial, LogOdds, Normal, Rayleigh, Smoother
 
 MODEL = Normal(Normal.example(), mu0=0, a0=2, b0=2)
