@@ -67,7 +67,7 @@ def _run_batch(sampler: Sampler, model: Model, seeds: list[int]) -> dict[int, Ra
 
 def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> Ranks:
     truth, fresh = model.simulate(rng)
-    result = sampler(fresh, rng)
+    result = sampler(fresh.as_argument(), rng)
     result = result.draw(rng=rng) if hasattr(result, "factors") else result
     group = as_tree(result, model.layout.shapes)["posterior"].to_dataset()
     draws = match(group, model.layout, optional=model.derived)[0]
@@ -89,7 +89,7 @@ def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> Ranks:
     # The truth goes last, through the same arithmetic as the draws.
     quantities = np.column_stack([picked, draws.layout.join(truth)])
     labels = draws.layout.labels()
-    if model.observed_name and draws.layout.size == model.layout.size:
+    if model.data and set(model.layout.shapes) - set(draws.layout.shapes) <= model.derived:
         with np.errstate(all="ignore"):
             likelihood = fresh.log_likelihood(draws.layout.split(quantities.T)).sum(axis=-1)
         quantities = np.vstack([quantities, np.nan_to_num(likelihood, nan=-np.inf)])

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from truedraw.models import Model, checks
+from truedraw.models import checks
 from truedraw.models.aliases import Seed
-from truedraw.models.graph.flat import is_pymc_model
+from truedraw.models.wrapping import as_model, is_model
 
 from .draws.fits import prepare
 from .draws.forms import DrawSource, as_tree, layout_in
@@ -54,7 +54,8 @@ def check(
     if rename is not None and not isinstance(rename, Mapping):
         raise TypeError(f"rename must be a dict from old names to new; got {rename!r}")
     needs_pymc = False
-    if isinstance(reference, Model) or is_pymc_model(reference):
+    if is_model(reference):
+        reference = as_model(reference)
         reference_set = ReferenceSet.for_model(reference)
         if exact := kinds.closed_form(reference):
             reference_set.admit(exact)
@@ -95,7 +96,9 @@ def check(
         # A reference twice as precise as the draws costs them little of their power.
         least = 2 * needed_ess(reference_set.layout.size, alpha, tolerance)
         ess = float(np.clip(2 * candidate.fit.ess, least, max(least, 40_000)))
-        reference_set.admit_pymc(reference, ess, settings, checks.generator(seed))
+        reference_set.admit_pymc(
+            reference, ess, settings, checks.generator(seed), candidate.fit.draws
+        )
     elif not reference_set.shown:
         fit = prepare(tree, reference_set.layout, prob)
         reference_set.notes += [f"reference: {note}" for note in fit.notes]

@@ -12,7 +12,7 @@ import numpy as np
 from truedraw import samplers as library
 from truedraw.models import Model, NotApplicableError, checks, memory
 from truedraw.models.aliases import Seed
-from truedraw.models.graph.flat import is_pymc_model
+from truedraw.models.wrapping import as_model
 from truedraw.samplers.names import METHODS
 from truedraw.samplers.registry import rival_proposals
 
@@ -56,8 +56,7 @@ def side_by_side(
     'agrees'
     """
     settings = Settings(alpha, tolerance, prob)
-    if not (isinstance(model, Model) or is_pymc_model(model)):
-        raise TypeError(f"model must be a truedraw model or a pm.Model; got {model!r:.80}")
+    model = as_model(model)
     if reference not in (None, "pymc", "exact"):
         raise ValueError(f"reference must be 'pymc', 'exact' or None; got {reference!r}")
     rng = checks.repeatable(rng)
@@ -96,7 +95,9 @@ def side_by_side(
         longest = max(candidate.fit.ess for candidate in candidates.values())
         alone = not reference_set.trusted and reference_set.layout.size <= 20
         ess = max(goal, min(longest, 40_000)) if alone else min(goal, 4000)
-        reference_set.admit_pymc(model, ess, settings, pymc_rng)
+        reference_set.admit_pymc(
+            model, ess, settings, pymc_rng, next(iter(candidates.values())).fit.draws
+        )
     reference_set.notes[:0] = skipped
     sampled = fits is None or reference != "exact"
     details = {"seed": checks.seed_number(rng) if sampled else None}
@@ -105,9 +106,9 @@ def side_by_side(
     )
 
 
-def _methods(model: Any, chosen: Sequence[str] | None, skipped: list[str]) -> list[str]:
+def _methods(model: Model, chosen: Sequence[str] | None, skipped: list[str]) -> list[str]:
     """The samplers to run. Why others cannot is added to `skipped`."""
-    obstacles = library.methods(model) if isinstance(model, Model) else {"metropolis": None}
+    obstacles = library.methods(model)
     names = list(obstacles) if chosen is None else [chosen] if isinstance(chosen, str) else chosen
     usable = [name for name, obstacle in obstacles.items() if obstacle is None]
     for name in names:
@@ -122,7 +123,7 @@ def _methods(model: Any, chosen: Sequence[str] | None, skipped: list[str]) -> li
     return running
 
 
-def _variants(model: Any, method: str, proposal: str | None) -> dict[str, dict[str, Any]]:
+def _variants(model: Model, method: str, proposal: str | None) -> dict[str, dict[str, Any]]:
     if method != "metropolis":
         return {method: {}}
     if proposal:
@@ -134,7 +135,7 @@ def _variants(model: Any, method: str, proposal: str | None) -> dict[str, dict[s
 class _Plan:
     """How our own samplers are run: until they have `goal` effective draws, if `draws` is None."""
 
-    model: Any
+    model: Model
     reference_set: ReferenceSet
     prob: float
     goal: float

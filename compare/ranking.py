@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from truedraw.models import Model, NotApplicableError, checks
+from truedraw.models import checks
 from truedraw.models.aliases import Seed
+from truedraw.models.wrapping import as_model, is_model
 
 
 def rank_models(fits: Mapping[str, Any], *, rng: Seed = None) -> pd.DataFrame:
@@ -48,15 +49,13 @@ def rank_models(fits: Mapping[str, Any], *, rng: Seed = None) -> pd.DataFrame:
 
 
 def _with_likelihood(name: str, fit: Any, rng: np.random.Generator) -> xr.DataTree:
-    if isinstance(fit, Model):
-        try:
-            fit = fit, fit.exact().draw(rng=rng)
-        except NotApplicableError:
-            from truedraw.samplers import metropolis
+    if is_model(fit):
+        from truedraw.samplers import metropolis
 
-            fit = fit, metropolis(fit, rng=rng)
-    if isinstance(fit, tuple) and len(fit) == 2 and isinstance(fit[0], Model):
-        fit = fit[0].with_log_likelihood(fit[1])
+        exact = as_model(fit).closed_form()
+        fit = fit, exact.draw(rng=rng) if exact else metropolis(fit, rng=rng)
+    if isinstance(fit, tuple) and len(fit) == 2 and is_model(fit[0]):
+        fit = as_model(fit[0]).with_log_likelihood(fit[1])
     if not isinstance(fit, xr.DataTree) or "log_likelihood" not in fit.children:
         raise ValueError(
             f"{name} has no pointwise log likelihood; give model.with_log_likelihood(fit), the "

@@ -10,6 +10,7 @@ from .builtin.smoother import Smoother
 from .exact import Exact
 from .layout import Layout
 from .protocol import Model, NotApplicableError
+from .wrapping import as_model
 
 __all__ = [
     "G2",
@@ -22,6 +23,7 @@ __all__ = [
     "NotApplicableError",
     "Rayleigh",
     "Smoother",
+    "as_model",
     "g2",
     "logit_beta",
     "pymc_g2",

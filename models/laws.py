@@ -21,8 +21,9 @@ class _Modern:
     def __init__(self, law: Any) -> None:
         self.law = law
         self.cdf, self.sf, self.ppf, self.support = law.cdf, law.ccdf, law.icdf, law.support
-        # Both kinds have `pdf` and `pmf`, and only a discrete one puts mass on its median.
-        if np.any(law.pmf(law.median()) > 0):
+        # Both kinds have `pdf` and `pmf`. A discrete one's `pdf` is infinite or zero everywhere.
+        median = law.median()
+        if np.all((law.pdf(median) == np.inf) & (law.pdf(median + 0.5) == 0)):
             self.pmf, self.logpmf = law.pmf, law.logpmf
         else:
             self.pdf, self.logpdf = law.pdf, law.logpdf

@@ -22,6 +22,7 @@ from .iterative.cavi import ConvergenceWarning as ConvergenceWarning
 from .iterative.cavi import cavi as cavi
 from .iterative.gauss_seidel import Solution as Solution
 from .iterative.gauss_seidel import gauss_seidel as gauss_seidel
+from .mcmc.gibbs import conditionals as conditionals
 from .mcmc.gibbs import gibbs as gibbs
 from .mcmc.metropolis import metropolis as metropolis
 from .registry import methods as methods

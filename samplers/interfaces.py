@@ -13,7 +13,17 @@ from truedraw.models import Layout
 from truedraw.models.aliases import Array, Distribution
 
 type Start = Callable[[np.random.Generator], Any]
+type Update = Callable[[np.random.Generator, Array, Array], None]
 type Parameters = Mapping[str, Any]
+
+
+def names_in(key: Any) -> tuple[str, ...]:
+    """The variables of an update, whose key is a name or a tuple of names."""
+    return key if isinstance(key, tuple) else (key,)
+
+
+def update_label(key: Any) -> str:
+    return " and ".join(map(str, names_in(key)))
 
 
 def _no_data() -> Array:
@@ -24,12 +34,14 @@ def _no_data() -> Array:
 class Conditionals:
     """A Gibbs sampler.
 
-    `sweep(rng, state, data)` redraws every entry of the flat vector `state` in place, and
-    `start(rng)` gives a dispersed first state. `supports(state)` vets a start that the user gave.
-    `thin` sweeps make a draw. `proposed` names a variable that moves by a Metropolis step.
+    `sweep` is a dict of updates, in order, from the name of a variable (or a tuple of names) to a
+    function `update(rng, state, data)` that redraws its part of the flat vector `state` in place.
+    One function that redraws everything will do too. `start(rng)` gives a dispersed first state,
+    and `supports(state)` vets one that the user gave. `thin` sweeps make a draw. `proposed` names
+    a variable that moves by a Metropolis step.
     """
 
-    sweep: Callable[[np.random.Generator, Array, Array], None]
+    sweep: Mapping[Any, Update] | Update
     layout: Layout
     start: Start
     data: Array = field(default_factory=_no_data)
@@ -37,6 +49,20 @@ class Conditionals:
     tune: int = 1000
     thin: int = 1
     proposed: str | None = None
+
+    @property
+    def updates(self) -> dict[Any, Update]:
+        if isinstance(self.sweep, Mapping):
+            return dict(self.sweep)
+        return {tuple(self.layout.shapes): self.sweep}
+
+    def run(self, name: Any, rng: np.random.Generator, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The variables after one update alone, starting from `values`."""
+        if name not in self.updates:
+            raise ValueError(f"there is no update {name!r}; there are {list(self.updates)}")
+        state = self.layout.join(values)
+        self.updates[name](rng, state, np.array(self.data, dtype=float).ravel())
+        return {key: value[()] for key, value in self.layout.split(state).items()}
 
 
 @dataclass(frozen=True)

@@ -144,12 +144,12 @@ def check(
 
 
 def _pymc_model(spec: str) -> Any:
-    from truedraw.models.graph.flat import is_pymc_model
+    from truedraw.models.wrapping import is_model
 
     model = options.load(spec, "model.py:model")
-    if callable(model) and not is_pymc_model(model):
+    if callable(model) and not is_model(model):
         model = options.run_user_code(model, spec.rpartition(":")[0])
-    if not is_pymc_model(model):
+    if not is_model(model):
         raise ValueError(f"{spec} must be a pm.Model, or a function that returns one")
     return model
 

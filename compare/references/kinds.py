@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truedraw.models import Exact, Layout, Model, NotApplicableError, laws
+from truedraw.models import Exact, Layout, Model, laws
 from truedraw.models.aliases import Size, Values
 
 from ..draws import diagnostics
@@ -55,14 +55,9 @@ class SampledReference:
 type Reference = ExactReference | SampledReference
 
 
-def closed_form(model: object) -> ExactReference | None:
-    """The closed form of a built-in model that has one."""
-    if not isinstance(model, Model):
-        return None
-    try:
-        return ExactReference(model.exact(), derived=model.derived)
-    except NotApplicableError:
-        return None
+def closed_form(model: Model | None) -> ExactReference | None:
+    exact = model.closed_form() if model else None
+    return ExactReference(exact, derived=model.derived) if model and exact else None
 
 
 def is_distribution(reference: object) -> bool:

@@ -21,7 +21,7 @@ def parts(
 ) -> list[Part]:
     """For the page if there are `pictures`, and else for the terminal."""
     about = [f"Model: {report.title}" if report.model else f"Reference: {report.title}"]
-    about += [f"Prior: {report.model.prior}"] if report.model else []
+    about += [f"Prior: {report.model.prior}"] if report.model and report.model.prior else []
     heading = Heading(_headline(report), [*about, *preface], report.verdict)
     cards = [
         Card(

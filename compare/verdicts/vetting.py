@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from truedraw.models import Layout, Model
-from truedraw.models.graph.flat import layout_of
 
 from ..draws.fits import prepare
+from ..draws.forms import Draws
 from ..references.kinds import Reference, SampledReference
-from ..references.pymc_run import PymcError, run_pymc
+from ..references.pymc_engines import PymcError
+from ..references.pymc_run import run_pymc
 from .judge import judge
 from .settings import Settings
 
@@ -32,12 +32,9 @@ class ReferenceSet:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def for_model(cls, model: Any) -> "ReferenceSet":
+    def for_model(cls, model: Model) -> "ReferenceSet":
         """With no reference yet."""
-        if isinstance(model, Model):
-            return cls(model.layout, repr(model), model, model.derived)
-        derived = [variable.name for variable in model.deterministics]
-        return cls(layout_of(model), "a PyMC model", optional=derived)
+        return cls(model.layout, repr(model), model, model.derived)
 
     def admit(self, reference: Reference, problems: Sequence[str] = ()) -> None:
         self.shown.insert(0, reference)
@@ -51,18 +48,17 @@ class ReferenceSet:
         self.notes.append(f"As a reference, {title} failed: {why}. {then}")
 
     def admit_pymc(
-        self, model: Any, ess: float, settings: Settings, rng: np.random.Generator
+        self, model: Model, ess: float, settings: Settings, rng: np.random.Generator, near: Draws
     ) -> None:
         """Run PyMC, and trust it if it passes its diagnostics and any closed form's audit."""
         log.info("Running PyMC (compiling the model takes some seconds)")
-        declared = model.pymc() if isinstance(model, Model) else model
         try:
-            tree = run_pymc(declared, self.layout, ess, rng)
+            run = run_pymc(model, self.layout, ess, rng, near)
         except PymcError as error:
             return self._fail("PyMC", str(error))
-        fit = prepare(tree, self.layout, settings.prob, warmup=0)
+        fit = prepare(run.tree, self.layout, settings.prob, warmup=0)
         reference = SampledReference(fit, "pymc", "PyMC")
-        problems = reference.problems()
+        problems = run.problems + reference.problems()
         if self.trusted and not problems:
             audit = judge(fit, self.trusted, settings.alpha, settings.tolerance)
             if audit.verdict == "differs":

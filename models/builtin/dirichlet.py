@@ -11,6 +11,7 @@ from scipy import special, stats
 from .. import checks
 from ..aliases import Array, PymcModel, Size, Values
 from ..exact import Exact
+from ..graph.aids import Aids, Tensors, arguments
 from ..layout import Layout
 from ..protocol import Model
 from .distributions import log_gamma_draws, logit_beta
@@ -52,6 +53,7 @@ class DirichletMultinomial(Model):
     cells: Any = field(default=None, kw_only=True, repr=False)
 
     observed_name = "counts"
+    derived = frozenset()
 
     def __post_init__(self) -> None:
         names = getattr(self.counts, "columns", None) if self.cells is None else self.cells
@@ -128,19 +130,34 @@ class DirichletMultinomial(Model):
     def pymc(self) -> PymcModel:
         import pymc as pm
 
-        from ..graph.transforms import StickBreaking
-
-        axes = self.layout.axes("pi")
-        totals = self.totals.astype(np.int64)
+        axes, counts = self.layout.axes("pi"), self.counts.astype(np.int64)
         with pm.Model(coords=axes) as model:
             pi = pm.Dirichlet(
-                "pi",
-                np.full(totals.shape, self.concentration),
-                dims=tuple(axes),
-                default_transform=StickBreaking(),
+                "pi", np.full(self.totals.shape, self.concentration), dims=tuple(axes)
             )
-            pm.Multinomial("counts", totals.sum(axis=-1), pi, observed=totals, dims=tuple(axes))
+            by_row = pi if self.labels is None else pi[self._groups[1]]
+            pm.Multinomial("counts", counts.sum(axis=1), by_row, observed=counts)
         return model
+
+    def aids(self) -> Aids:
+        """Each cell's log-odds against all later cells; and each label's totals.
+
+        PyMC's own simplex transform ties every cell to the emptiest, and NUTS then needs hundreds
+        of steps a draw.
+        """
+        import pytensor.tensor as pt
+
+        *labels, cells = self.totals.shape
+        (totals,), even = arguments(self.totals), -np.log(np.arange(cells - 1, 0, -1))
+
+        def place(state: Any) -> tuple[Tensors, Any]:
+            sticks, zero = state.reshape((*labels, cells - 1)) + even, pt.zeros((*labels, 1))
+            left = pt.concatenate([zero, -pt.cumsum(pt.softplus(sticks), axis=-1)], axis=-1)
+            log_pi = left + pt.concatenate([-pt.softplus(-sticks), zero], axis=-1)
+            return {"pi": pt.exp(log_pi)}, log_pi.sum()
+
+        size = self.totals.size // cells * (cells - 1)
+        return Aids(size, place, lambda values: {"counts": totals * pt.log(values["pi"])})
 
     def exact(self) -> Exact:
         prior = np.full(self.totals.shape, self.concentration)

@@ -11,10 +11,10 @@ from scipy import special
 from .. import checks
 from ..aliases import Array, PymcModel, Size, Values
 from ..exact import Exact
+from ..graph.aids import Aids, Tensors, arguments
 from ..layout import Layout
 from ..protocol import Model, NotApplicableError
 from .distributions import g2, pymc_g2
-from .normal import POINTWISE_LIMIT
 
 # The prior on an unknown shape: median 2, and 95% of its mass between 0.1 and 38.
 LOG_SHAPE_MEAN, LOG_SHAPE_SD = math.log(2), 1.5
@@ -36,6 +36,7 @@ class G2(Model):
     theta0: float = 1
 
     observed_name = "y"
+    derived = frozenset()
 
     def __post_init__(self) -> None:
         y = checks.vector("y", self.y)
@@ -68,24 +69,32 @@ class G2(Model):
     def pymc(self) -> PymcModel:
         import pymc as pm
 
-        from ..graph.transforms import starting_at
-
-        n, squares, logs = self.statistics
-        rough = np.sqrt(n * (self.a or 2) / (squares + self.theta0**2))
-        options = starting_at(rough, pm.distributions.transforms.log)
         with pm.Model() as model:
-            a: Any = (
-                pm.LogNormal("a", LOG_SHAPE_MEAN, LOG_SHAPE_SD)
-                if self.a is None
-                else np.float64(self.a)
-            )
-            theta = pymc_g2("theta", np.float64(self.a0), np.float64(self.theta0), **options)
-            if n <= POINTWISE_LIMIT:
-                pymc_g2("y", a, theta, observed=pm.Data("observations", self.y.copy()))
+            theta = pymc_g2("theta", np.float64(self.a0), np.float64(self.theta0))
+            if self.a is None:
+                a = pm.LogNormal("a", LOG_SHAPE_MEAN, LOG_SHAPE_SD)
             else:
-                each = 2 * a * (pm.math.log(theta) + logs / n) - pm.math.gammaln(a)
-                pm.Potential("y", n * each - theta**2 * squares)
+                a = np.float64(self.a)
+            pymc_g2("y", a, theta, observed=self.y)
         return model
+
+    def aids(self) -> Aids:
+        """The logs, about rough values; and sufficient statistics."""
+        import pytensor.tensor as pt
+
+        n, squares, logs, shape = arguments(*self.statistics, self.a or 2)
+        rough = pt.sqrt(n * shape / (squares + self.theta0**2))
+
+        def place(state: Any) -> tuple[Tensors, Any]:
+            unknown = {"a": shape * pt.exp(state[1])} if self.a is None else {}
+            return {"theta": rough * pt.exp(state[0]), **unknown}, state.sum()
+
+        def shortcuts(values: Tensors) -> Tensors:
+            theta, a = values["theta"], values.get("a", shape)
+            each = 2 * a * (pt.log(theta) + logs / n) - pt.gammaln(a)
+            return {"y": n * each - theta**2 * squares}
+
+        return Aids(self.layout.size, place, shortcuts)
 
     def exact(self) -> Exact:
         if self.a is None:

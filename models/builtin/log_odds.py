@@ -87,9 +87,10 @@ class LogOdds(Model):
 
     def log_likelihood(self, values: Values) -> Array:
         """One Bernoulli term a trial, the successes first."""
-        memory.require_memory(2 * values["gamma"].size * self.trials, "the log likelihood")
+        gamma = values["gamma"] if "gamma" in values else special.logit(values["theta"])
+        memory.require_memory(2 * gamma.size * self.trials, "the log likelihood")
         signs = np.where(np.arange(self.trials) < self.successes, 1.0, -1.0)
-        return np.asarray(special.log_expit(signs * values["gamma"][..., None]))
+        return np.asarray(special.log_expit(signs * gamma[..., None]))
 
 
 def _both(gamma: Array) -> Values:

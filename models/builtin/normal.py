@@ -12,10 +12,9 @@ from scipy import stats
 from .. import checks
 from ..aliases import Array, PymcModel, Size, Values
 from ..exact import Exact
+from ..graph.aids import Aids, Tensors, arguments
 from ..layout import Layout
 from ..protocol import Model
-
-POINTWISE_LIMIT = 2000  # past this many observations, PyMC is given sufficient statistics
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +35,7 @@ class Normal(Model):
     b0: float | None = None
 
     observed_name = "x"
+    derived = frozenset()
 
     def __post_init__(self) -> None:
         self._store(x=checks.vector("x", self.x))
@@ -94,42 +94,34 @@ class Normal(Model):
     def pymc(self) -> PymcModel:
         import pymc as pm
 
-        from ..graph.transforms import Standardised, starting_at
-
-        n, mean, squares = self.statistics
-        # A rough centre and spread, to start NUTS and set its units at any location and scale.
-        points = self.x if self.mu0 is None else np.append(self.x, self.mu0)
-        spread = points.var() + (self.b0 or 0) / (n + (self.a0 or 0))
-        for_mu = starting_at(points.mean(), Standardised(points.mean(), 1 / np.sqrt(points.size)))
-        for_sigma2 = starting_at(spread, pm.distributions.transforms.log)
         with pm.Model() as model:
             if self.conjugate is None:
-                sigma2 = pm.CustomDist("sigma2", logp=lambda s2: -pm.math.log(s2), **for_sigma2)
-                sigma = pm.math.sqrt(sigma2)
-                mu = pm.CustomDist("mu", sigma, logp=lambda mu, _: 0.0 * mu, **for_mu)  # flat
+                mu, sigma2 = pm.Flat("mu"), pm.HalfFlat("sigma2")
+                pm.Potential("prior", -pm.math.log(sigma2))
             else:
                 mu0, a0, b0 = map(np.float64, self.conjugate)
-                sigma2 = pm.CustomDist(
-                    "sigma2",
-                    a0,
-                    b0,
-                    dist=lambda a, b, size: pm.InverseGamma.dist(a, b, size=size),
-                    **for_sigma2,
-                )
-                sigma = pm.math.sqrt(sigma2)
-                mu = pm.CustomDist(
-                    "mu",
-                    mu0,
-                    sigma,
-                    dist=lambda m, sd, size: pm.Normal.dist(m, sd, size=size),
-                    **for_mu,
-                )
-            if n <= POINTWISE_LIMIT:
-                pm.Normal("x", mu, sigma, observed=pm.Data("observations", self.x.copy()))
-            else:
-                pm.Normal("mean", mu, sigma / math.sqrt(n), observed=mean)
-                pm.Potential("squares", -(n - 1) * pm.math.log(sigma) - squares / (2 * sigma2))
+                sigma2 = pm.InverseGamma("sigma2", a0, b0)
+                mu = pm.Normal("mu", mu0, pm.math.sqrt(sigma2))
+            pm.Normal("x", mu, pm.math.sqrt(sigma2), observed=self.x)
         return model
+
+    def aids(self) -> Aids:
+        """A standardised mu and log sigma2, about rough values; and sufficient statistics."""
+        import pytensor.tensor as pt
+
+        points = self.x if self.mu0 is None else np.append(self.x, self.mu0)
+        rough = points.var() + (self.b0 or 0) / (self.x.size + (self.a0 or 0))
+        n, mean, squares, centre, spread = arguments(*self.statistics, points.mean(), rough)
+
+        def place(state: Any) -> tuple[Tensors, Any]:
+            sigma2 = spread * pt.exp(state[1])
+            return {"mu": centre + state[0] * pt.sqrt(sigma2 / n), "sigma2": sigma2}, 1.5 * state[1]
+
+        def shortcuts(values: Tensors) -> Tensors:
+            mu, sigma2 = values["mu"], values["sigma2"]
+            return {"x": -(n * pt.log(sigma2) + (squares + n * (mean - mu) ** 2) / sigma2) / 2}
+
+        return Aids(2, place, shortcuts)
 
     def exact(self) -> Exact:
         n, mean, squares = self.statistics
@@ -167,7 +159,7 @@ class Normal(Model):
 
     def _sample_prior(self, size: Size, rng: np.random.Generator) -> Values:
         if self.conjugate is None:
-            return super()._sample_prior(size, rng)
+            raise self._improper()
         mu0, a0, b0 = self.conjugate
         sigma2 = b0 / np.asarray(rng.standard_gamma(a0, size))
         return {"mu": np.asarray(rng.normal(mu0, np.sqrt(sigma2))), "sigma2": np.asarray(sigma2)}

@@ -18,6 +18,8 @@ class Rayleigh(Model):
 
     sigma: float
 
+    derived = frozenset()
+
     def __post_init__(self) -> None:
         self._store(sigma=checks.scale("sigma", self.sigma))
 
@@ -28,6 +30,10 @@ class Rayleigh(Model):
     @property
     def prior(self) -> str:
         return f"x ~ Rayleigh({self.sigma:g}), with no data"
+
+    @property
+    def data(self) -> Values:
+        return {}
 
     def pymc(self) -> PymcModel:
         import pymc as pm

@@ -10,6 +10,7 @@ from scipy import stats
 from .. import checks
 from ..aliases import Array, PymcModel, Size, Values
 from ..exact import Exact
+from ..graph.aids import Aids, arguments
 from ..layout import Layout
 from ..protocol import Model
 
@@ -32,6 +33,7 @@ class Smoother(Model):
     sigma: float | None = None
 
     observed_name = "y"
+    derived = frozenset()
 
     def __post_init__(self) -> None:
         self._store(
@@ -88,21 +90,18 @@ class Smoother(Model):
     def pymc(self) -> PymcModel:
         import pymc as pm
 
-        from ..graph.transforms import Standardised, starting_at
-
         sigma = np.float64(self.noise_sd)
         with pm.Model() as model:
-            theta = pm.CustomDist(  # flat
-                "theta",
-                sigma,
-                logp=lambda theta, _: 0.0 * theta,
-                shape=self.y.shape,
-                **starting_at(self.y.copy(), Standardised(self.y.copy(), 1.0)),
-            )
+            theta = pm.Flat("theta", shape=self.y.shape)
             bends = (theta[2:] - theta[1:-1]) - (theta[1:-1] - theta[:-2])
-            pm.Potential("penalty", -0.5 * self.lam * ((bends / sigma) ** 2).sum())
-            pm.Normal("y", theta, sigma, observed=self.y.copy())
+            pm.Potential("penalty", -0.5 * self.lam * (bends / sigma) ** 2)
+            pm.Normal("y", theta, sigma, observed=self.y)
         return model
+
+    def aids(self) -> Aids:
+        """theta measured from y, in units of the noise."""
+        y, sigma = arguments(self.y, self.noise_sd)
+        return Aids(self.y.size, lambda state: ({"theta": y + sigma * state}, 0.0))
 
     @cached_property
     def _factor(self) -> Array:
@@ -141,6 +140,9 @@ class Smoother(Model):
         marginal = stats.norm(mean, sigma * np.sqrt(banded.inverse_diagonal(factor)))
         pivots = {name: stats.norm(np.zeros(mean.size))}
         return Exact(self.layout, {"theta": marginal}, sample, None, pivots, to_pivots)
+
+    def _sample_prior(self, size: Size, rng: np.random.Generator) -> Values:
+        raise self._improper()
 
     def _sample_data(self, values: Values, rng: np.random.Generator) -> Array:
         return rng.normal(values["theta"], self.noise_sd)

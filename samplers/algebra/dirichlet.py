@@ -13,6 +13,7 @@ from truedraw.models.aliases import Array
 
 from ..interfaces import Conditionals, Target
 from ..runtime.compiled import step
+from . import any_model
 from .log_odds import log_shares
 
 NOT_OFFERED = {"cavi": "its one factor would be the closed form itself"}
@@ -44,7 +45,7 @@ def _split(rng: np.random.Generator, a: float, b: float) -> tuple[float, float]:
 
 
 @step
-def _sweep(rng: np.random.Generator, pi: Array, data: Array) -> None:
+def _redraw_pairs(rng: np.random.Generator, pi: Array, data: Array) -> None:
     # `data` is the number of cells, every cell's weight, and each label's fullest cell. Pairing
     # with that cell gives an empty one something to share; a random partner spreads mass faster.
     cells = int(data[0])
@@ -69,7 +70,7 @@ def gibbs(model: DirichletMultinomial) -> Conditionals:
     """Take two cells at a time, and redraw the split of their total from its Beta conditional."""
     weights = _weights(model)
     return Conditionals(
-        _sweep,
+        {"pi": _redraw_pairs},
         model.layout,
         lambda rng: _dispersed(weights, rng),
         np.concatenate([weights.shape[1:], weights.ravel(), weights.argmax(axis=1)]),
@@ -89,8 +90,10 @@ def _log_density(sticks: Array, weights: Array) -> float:
     return float(total + weights[-1] * log_left)
 
 
-def metropolis(model: DirichletMultinomial) -> tuple[None, Target]:
+def metropolis(model: DirichletMultinomial, proposal: str = "adaptive") -> Target:
     """Each label's simplex is an independent part, in stick-breaking coordinates."""
+    if proposal == "custom":
+        return any_model.metropolis(model, proposal)
     weights = _weights(model)
     labels, cells = weights.shape
 
@@ -106,7 +109,7 @@ def metropolis(model: DirichletMultinomial) -> tuple[None, Target]:
         later = np.cumsum(pi[:, :0:-1], axis=1)[:, ::-1]
         return np.asarray(np.log(pi[:, :-1] / later) if _on_simplex(pi) else later * math.nan)
 
-    target = Target(
+    return Target(
         _log_density,
         model.layout,
         lambda rng: to_sticks(_dispersed(weights, rng)),
@@ -116,4 +119,3 @@ def metropolis(model: DirichletMultinomial) -> tuple[None, Target]:
         to_sticks,
         parts=labels,
     )
-    return None, target

@@ -69,9 +69,10 @@ def _require_digits(model: G2) -> None:
         raise NotApplicableError("the shape is so large that rounding would swamp the log density")
 
 
-def metropolis(model: G2) -> tuple[Target, Target]:
+def metropolis(model: G2, proposal: str = "adaptive") -> Target:
     _require_digits(model)
     return on_log_scale(
+        proposal,
         _log_density,
         _free_log_density,
         model.layout,
@@ -89,13 +90,17 @@ def _collapsed(a: float, data: Array) -> float:
 
 
 @step
-def _sweep(rng: np.random.Generator, state: Array, data: Array) -> None:
+def _move_a(rng: np.random.Generator, state: Array, data: Array) -> None:
     # Given theta, a large shape could hardly move, so its step integrates theta out. The sd of
     # log(a) is then near sqrt(1.5 / n); mixing step sizes covers priors that make it less.
     size = (3.0 if rng.random() < 0.7 else 0.7) / math.sqrt(data[0] + 1)
     a = state[1] * math.exp(size * rng.standard_normal())
     if accepts(_collapsed(a, data) - _collapsed(state[1], data), 0.0, rng.standard_exponential()):
         state[1] = a
+
+
+@step
+def _draw_theta(rng: np.random.Generator, state: Array, data: Array) -> None:
     gamma = rng.standard_gamma(data[3] + data[0] * state[1])
     state[0] = math.sqrt(gamma / (data[4] ** 2 + data[1]))
 
@@ -108,7 +113,7 @@ def gibbs(model: G2) -> Conditionals:
         )
     _require_digits(model)
     return Conditionals(
-        _sweep,
+        {"a": _move_a, "theta": _draw_theta},
         model.layout,
         lambda rng: _dispersed(model, rng),
         _data(model),

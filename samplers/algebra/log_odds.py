@@ -33,8 +33,8 @@ def _log_density(theta: Array, data: Array) -> float:
     return float(data[0] * math.log(theta[0]) + data[1] * math.log1p(-theta[0]))
 
 
-def metropolis(model: LogOdds) -> tuple[Target, Target]:
-    """Over theta, and over gamma."""
+def metropolis(model: LogOdds, proposal: str = "adaptive") -> Target:
+    """Over gamma for the adaptive proposal, and else over theta."""
     data = np.array([model.successes, model.trials - model.successes], dtype=float)
     centre, scale = math.log((data[0] + 1) / (data[1] + 1)), math.sqrt((1 / (data + 1)).sum())
 
@@ -47,16 +47,17 @@ def metropolis(model: LogOdds) -> tuple[Target, Target]:
     def from_gamma(states: Array, out: Array) -> None:
         out[:, 0], out[:, 1] = special.expit(states[:, 0]), states[:, 0]
 
-    slope = special.expit(centre) * special.expit(-centre)
+    if proposal != "adaptive":
+        return Target(
+            _log_density,
+            model.layout,
+            lambda rng: special.expit(start(rng)),
+            data,
+            scale * special.expit(centre) * special.expit(-centre),
+            from_theta,
+            lambda variables: variables[:1],
+        )
     return Target(
-        _log_density,
-        model.layout,
-        lambda rng: special.expit(start(rng)),
-        data,
-        scale * slope,
-        from_theta,
-        lambda variables: variables[:1],
-    ), Target(
         _free_log_density,
         model.layout,
         start,

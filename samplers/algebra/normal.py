@@ -38,29 +38,28 @@ def _dispersed(data: Array, rng: np.random.Generator) -> Array:
 
 
 @step
-def _sweep(rng: np.random.Generator, state: Array, data: Array) -> None:
-    n, mean, squares, k0, mu0, a0, b0 = (
-        data[0],
-        data[1],
-        data[2],
-        data[3],
-        data[4],
-        data[5],
-        data[6],
-    )
-    gamma, normal = rng.standard_gamma(a0 + (n + k0) / 2), rng.standard_normal()
-    share = 1 / (n + k0)
-    # Offsets from the data's mean keep their digits at any location.
-    offset = k0 * (mu0 - mean) * share + math.sqrt(state[1] * share) * normal
-    state[0] = mean + offset
-    state[1] = (b0 + (squares + n * offset**2 + k0 * (offset + (mean - mu0)) ** 2) / 2) / gamma
+def _draw_mu(rng: np.random.Generator, state: Array, data: Array) -> None:
+    n, mean, k0, mu0 = data[0], data[1], data[3], data[4]
+    normal, share = rng.standard_normal(), 1 / (n + k0)
+    state[0] = mean + (k0 * (mu0 - mean) * share + math.sqrt(state[1] * share) * normal)
+
+
+@step
+def _draw_sigma2(rng: np.random.Generator, state: Array, data: Array) -> None:
+    n, mean, squares, k0, mu0 = data[0], data[1], data[2], data[3], data[4]
+    gamma, mu = rng.standard_gamma(data[5] + (n + k0) / 2), state[0]
+    state[1] = (data[6] + (squares + n * (mu - mean) ** 2 + k0 * (mu - mu0) ** 2) / 2) / gamma
 
 
 def gibbs(model: Normal) -> Conditionals:
     """mu | sigma2 is Normal, and sigma2 | mu is inverse gamma."""
     data = _data(model)
     return Conditionals(
-        _sweep, model.layout, lambda rng: _dispersed(data, rng), data, lambda state: state[1] > 0
+        {"mu": _draw_mu, "sigma2": _draw_sigma2},
+        model.layout,
+        lambda rng: _dispersed(data, rng),
+        data,
+        lambda state: state[1] > 0,
     )
 
 
@@ -95,7 +94,7 @@ def _free_log_density(state: Array, data: Array) -> float:
     return float(_log_joint(state[0], state[1], data) + 1.5 * state[1])
 
 
-def metropolis(model: Normal) -> tuple[Target, Target]:
+def metropolis(model: Normal, proposal: str = "adaptive") -> Target:
     data = _data(model)
     mean, variance, unit = data[1], _rough_variance(data), 1 / math.sqrt(data[0])
 
@@ -111,8 +110,10 @@ def metropolis(model: Normal) -> tuple[Target, Target]:
     def start(rng: np.random.Generator) -> Array:
         return _dispersed(data, rng)
 
-    scale = unit * np.array([math.sqrt(variance), math.sqrt(2) * variance])
-    return Target(_log_density, model.layout, start, data, scale), Target(
+    if proposal != "adaptive":
+        scale = unit * np.array([math.sqrt(variance), math.sqrt(2) * variance])
+        return Target(_log_density, model.layout, start, data, scale)
+    return Target(
         _free_log_density,
         model.layout,
         lambda rng: to_state(start(rng)),

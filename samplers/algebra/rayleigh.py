@@ -22,8 +22,9 @@ def _free_log_density(logs: Array, data: Array) -> float:
     return float(2 * logs[0] - (math.exp(logs[0]) / data[0]) ** 2 / 2)
 
 
-def metropolis(model: Rayleigh) -> tuple[Target, Target]:
+def metropolis(model: Rayleigh, proposal: str = "adaptive") -> Target:
     return on_log_scale(
+        proposal,
         _log_density,
         _free_log_density,
         model.layout,

@@ -116,7 +116,7 @@ def gibbs(model: Smoother) -> Conditionals:
     thin = math.ceil(min(warm_up / 12, max(8, 2e5 / n)))
     noise_sd = sigma * np.sqrt(_diagonal(model) * (2 - omega) / omega)
     return Conditionals(
-        _noisy_sweep,
+        {"theta": _noisy_sweep},
         model.layout,
         lambda rng: model.y + sigma * (rng.standard_normal() + rng.standard_normal(n)),
         np.concatenate([[model.lam, omega], model.trend, model.y - model.trend, noise_sd]),

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from truedraw.models import Model
 from truedraw.models.aliases import Array, Seed
+from truedraw.models.wrapping import as_model, is_model
 
 from .. import registry
 from ..interfaces import Marginal
@@ -62,8 +62,8 @@ def rejection(
     given = {"bound": bound, "log_bound": log_bound, "search": search}
     given |= {"proposal": proposal, "support": support, "near": near}
     marginal: Marginal | None = target if isinstance(target, Marginal) else None
-    if isinstance(target, Model):
-        marginal = registry.algebra(target, "rejection", "a log density")
+    if is_model(target):
+        marginal = registry.algebra(target := as_model(target), "rejection")
     if marginal is None:
         envelope = find_envelope(target, **given)
     elif extra := [name for name, value in given.items() if value is not None]:

@@ -123,9 +123,9 @@ def cavi(
     (-219.0809, True)
     """
     max_iter, tol = checks.whole("max_iter", max_iter), checks.positive("tol", tol)
-    family: MeanField = (
-        model if isinstance(model, MeanField) else registry.algebra(model, "cavi", "a MeanField")
-    )
+    if not isinstance(model, MeanField):
+        model = registry.model_for("cavi", model, "a MeanField")
+    family = model if isinstance(model, MeanField) else registry.algebra(model, "cavi")
     started = time.perf_counter()
     runs = tuple(_ascend(family, start, max_iter, tol) for start in _starts(family, starts, rng))
     fit = CaviFit(runs, time.perf_counter() - started, family, model)

@@ -8,14 +8,14 @@ import numpy as np
 import xarray as xr
 from numba import types
 
-from truedraw.models import Model, checks
+from truedraw.models import as_model, checks
 from truedraw.models.aliases import Array, Seed
 
 from .. import registry
-from ..interfaces import Conditionals
+from ..interfaces import Conditionals, names_in, update_label
 from ..runtime import starts
 from ..runtime.chains import run_chains
-from ..runtime.compiled import MATRIX, RNG, VECTOR, Function, all_jitted, bind
+from ..runtime.compiled import MATRIX, RNG, VECTOR, Function, all_jitted, bind, in_turn
 from . import user_functions
 
 _SWEEP = types.FunctionType(types.none(RNG, VECTOR, VECTOR))
@@ -34,6 +34,7 @@ def _loop(
 
 @dataclass
 class _Chain:
+    sampler: Conditionals
     loop: Function
     rng: np.random.Generator
     state: Array
@@ -41,13 +42,39 @@ class _Chain:
     thin: int
 
     def fill(self, out: Array) -> None:
+        before = self.state.copy()
         self.loop(self.rng, self.state, self.data, self.thin, out)
         if not np.isfinite(self.state).all():
-            raise ValueError("a conditional returned NaN or infinity; check it and the start")
+            culprit = self._first_undefined(np.vstack([before, out]))
+            raise ValueError(
+                f"the update of {culprit} gave NaN or infinity; check it and the start"
+            )
+
+    def _first_undefined(self, states: Array) -> str:
+        """The earliest update in the first sweep that left a variable undefined."""
+        values = self.sampler.layout.split(states[np.isfinite(states).all(axis=1).argmin()])
+        labels = (
+            update_label(key)
+            for key in self.sampler.updates
+            if not all(np.isfinite(values.get(name, 0)).all() for name in names_in(key))
+        )
+        return next(labels, "a variable")
+
+
+def conditionals(model: Any) -> Conditionals:
+    """The named updates that `gibbs` runs on a model, each of which can be run alone.
+
+    >>> from truedraw.models import Normal
+    >>> sampler, rng = conditionals(Normal([1, 2, 6])), np.random.default_rng(1)
+    >>> list(sampler.updates), float(sampler.run("mu", rng, {"mu": 0, "sigma2": 4})["sigma2"])
+    (['mu', 'sigma2'], 4.0)
+    """
+    sampler: Conditionals = registry.algebra(as_model(model), "gibbs")
+    return sampler
 
 
 def gibbs(
-    model: Model | Conditionals | Mapping[Any, Function],
+    model: Any,
     *,
     draws: int = 1000,
     tune: int | None = None,
@@ -78,7 +105,9 @@ def gibbs(
     elif isinstance(model, Conditionals):
         sampler = model
     else:
-        sampler = registry.algebra(model, "gibbs", "a dict of conditionals")
+        model = registry.model_for("gibbs", model, "a dict of conditionals")
+        sampler = conditionals(model)
+    sweep = in_turn(*sampler.updates.values())
     given = starts.per_chain(init, chains, sampler.layout)
     sweeps = sampler.thin if thin is None else checks.whole("thin", thin)
 
@@ -86,8 +115,10 @@ def gibbs(
         state = starts.overlay(sampler.layout, sampler.start(rng), given[index])
         if not sampler.supports(state):
             raise ValueError(f"init is outside the model's support: {dict(given[index])}")
-        loop = bind(_loop, _SIGNATURE, sampler.sweep)
-        return _Chain(loop, rng, state, np.array(sampler.data, dtype=float).ravel(), sweeps)
+        loop = bind(_loop, _SIGNATURE, sweep)
+        return _Chain(
+            sampler, loop, rng, state, np.array(sampler.data, dtype=float).ravel(), sweeps
+        )
 
     fit = run_chains(
         make_chain,
@@ -97,10 +128,13 @@ def gibbs(
         tune=sampler.tune if tune is None else tune,
         chains=chains,
         rng=rng,
-        cores=cores if cores is not None or all_jitted(sampler.sweep) else 1,
+        cores=cores if cores is not None or all_jitted(sweep) else 1,
         progressbar=progressbar,
         model=model,
-        summarise=lambda _: {"thin": sweeps},
+        summarise=lambda _: {
+            "thin": sweeps,
+            "updates": ", ".join(map(update_label, sampler.updates)),
+        },
     )
     if sampler.proposed and sweeps == 1 and draws > 1:
         values = fit["posterior"][sampler.proposed].to_numpy()

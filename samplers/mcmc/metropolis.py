@@ -10,7 +10,7 @@ from numba import types
 
 from truedraw.models import Layout, Model, checks, laws
 from truedraw.models.aliases import Array, Seed
-from truedraw.models.graph.flat import is_pymc_model
+from truedraw.models.wrapping import as_model, is_model
 
 from .. import registry
 from ..interfaces import Target
@@ -175,6 +175,8 @@ def metropolis(
     """
     if step is not None and proposal != "random-walk":
         raise ValueError("step applies only to proposal='random-walk'")
+    target = as_model(target) if is_model(target) else target
+    name = proposal if isinstance(proposal, str) else "custom"
     density = _as_target(target, proposal, init, chains)
     given = starts.per_chain(init, chains, density.layout)
     if np.ndim(density.data) > 1 and not density.parts:
@@ -204,7 +206,7 @@ def metropolis(
         walkers = [walker for chain in members for walker in chain.walkers]
         tried, accepted = np.sum([walker.tallies.sum(axis=0) for walker in walkers], axis=0)
         return {
-            "proposal": proposal if isinstance(proposal, str) else "custom",
+            "proposal": name,
             "acceptance_rate": float(accepted / tried),
             "nan_proposals": sum(walker.undefined for walker in walkers),
             "thin": steps,
@@ -231,10 +233,6 @@ def _as_target(target: Any, proposal: str | Function, init: starts.Init, chains:
     own = proposal if callable(proposal) else None
     if isinstance(target, Target):
         return target
-    if is_pymc_model(target):
-        from .pymc_target import pymc_target
-
-        return pymc_target(target, constrained=own is not None)
     if laws.is_distribution(target) and laws.is_scalar_continuous(law := laws.as_law(target)):
         init = float(law.ppf(0.5)) if init is None else init
         first = starts.per_chain(init, chains, Layout.scalars("x"))[0]
@@ -243,11 +241,9 @@ def _as_target(target: Any, proposal: str | Function, init: starts.Init, chains:
         named = isinstance(init[0] if isinstance(init, list | tuple) and init else init, Mapping)
         whole = not named and user_functions.keeps_whole(own, init)
         return user_functions.target(target, starts.per_chain(init, chains)[0], named, whole)
-    natural, unconstrained = registry.algebra(target, "metropolis", "a pm.Model or a log density")
-    if own and not natural:
-        raise ValueError(f"{target} takes no proposal of your own; give its pymc() instead")
-    chosen: Target = natural if natural and proposal != "adaptive" else unconstrained
-    return chosen
+    model = registry.model_for("metropolis", target, "a log density")
+    found: Target = registry.algebra(model, "metropolis", proposal="custom" if own else proposal)
+    return found
 
 
 def _proposal_maker(
@@ -273,7 +269,7 @@ def _proposal_maker(
             if scale.size not in (1, size):
                 raise ValueError(f"step must be one number or {size}; got {scale.size}")
         return lambda _: proposals.random_walk(np.broadcast_to(scale, size), tuned=step is None)
-    own = registry.own_proposals(model)
+    own = registry.own_proposals(model) if isinstance(model, Model) else {}
     if proposal not in own:
         choices = ", ".join(["adaptive", "random-walk", *own])
         raise ValueError(f"proposal {proposal!r} does not apply here; use one of {choices}")

@@ -10,7 +10,7 @@ import numpy as np
 from truedraw.models import Layout, checks
 from truedraw.models.aliases import Array
 
-from ..interfaces import Conditionals, Target
+from ..interfaces import Conditionals, Target, names_in
 from ..runtime.compiled import Function, adapter, all_jitted
 
 type Shapes = tuple[tuple[str, tuple[int, ...]], ...]
@@ -24,13 +24,25 @@ def _record(shapes: Shapes) -> np.dtype[Any]:
     return np.dtype([(name, float, shape) for name, shape in shapes])
 
 
-def _as_dict(layout: Layout, state: Array, types: Mapping[str, Any]) -> dict[str, Any]:
-    """`types` has the variables that are whole numbers or booleans, which may serve as indices."""
-    values = layout.split(state.copy())
-    for name, kind in types.items():
-        if ((typed := values[name].astype(kind)) == values[name]).all():
-            values[name] = typed
-    return {name: value[()] for name, value in values.items()}
+class _Views:
+    """A flat state as the dict that plain functions take.
+
+    `types` has the variables that are whole numbers or booleans, which may serve as indices.
+    """
+
+    def __init__(self, layout: Layout, types: Mapping[str, Any]) -> None:
+        self.places, self.types = layout.split(np.arange(layout.size)), types
+
+    def read(self, state: Array) -> dict[str, Any]:
+        values = {name: state[place] for name, place in self.places.items()}
+        for name, kind in self.types.items():
+            if ((typed := values[name].astype(kind)) == values[name]).all():
+                values[name] = typed
+        return values
+
+    def write(self, state: Array, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            state[self.places[name]] = np.asarray(value).reshape(self.places[name].shape)
 
 
 def _layout(values: Mapping[str, Any]) -> Layout:
@@ -41,20 +53,21 @@ def conditionals(updates: Mapping[Any, Function], init: Mapping[str, Any]) -> Co
     """A sweep that calls `update(rng, state)` for each name, or tuple of names, in turn."""
     if not updates or not all(map(callable, updates.values())):
         raise TypeError("conditionals must be a dict from names to functions of (rng, state)")
-    names = [name for key in updates for name in (key if isinstance(key, tuple) else [key])]
+    names = [name for key in updates for name in names_in(key)]
     if extra := [name for name in init if name not in names]:
         raise ValueError(f"init names {extra[0]!r}, which has no conditional")
 
-    def update_all(rng: np.random.Generator, values: dict[str, Any]) -> dict[str, Any]:
-        for key, update in updates.items():
-            result = getattr(update, "py_func", update)(rng, values)
-            values.update(
-                zip(key, result, strict=True) if isinstance(key, tuple) else {key: result}
-            )
-        return values
+    def apply(key: Any, rng: np.random.Generator, values: dict[str, Any]) -> dict[str, Any]:
+        result = getattr(updates[key], "py_func", updates[key])(rng, values)
+        return dict(zip(key, result, strict=True)) if isinstance(key, tuple) else {key: result}
 
+    trial, rng = (
+        {name: np.array(value)[()] for name, value in init.items()},
+        np.random.default_rng(0),
+    )
     try:  # one trial sweep shows each variable's shape and type
-        trial = update_all(np.random.default_rng(0), {k: np.array(v)[()] for k, v in init.items()})
+        for key in updates:
+            trial |= apply(key, rng, trial)
     except KeyError as error:
         raise ValueError(
             f"a conditional reads {error} before it is drawn; give it in init"
@@ -63,36 +76,27 @@ def conditionals(updates: Mapping[Any, Function], init: Mapping[str, Any]) -> Co
     types = {name: kind for name in names if (kind := np.asarray(trial[name]).dtype).kind in "iub"}
     layout = Layout(shapes, integers=frozenset(types))
 
-    def sweep(rng: np.random.Generator, state: Array, _: Array) -> None:
-        state[:] = layout.join(update_all(rng, _as_dict(layout, state, types)))
+    views = _Views(layout, types)
+
+    def plain(key: Any, rng: np.random.Generator, state: Array, _: Array) -> None:
+        views.write(state, apply(key, rng, views.read(state)))
 
     if all_jitted(*updates.values()) and names == list(updates):
-        compiled = _compiled_sweep(tuple(updates.values()), tuple(shapes.items()))
-        return Conditionals(compiled, layout, lambda _: layout.join(trial))
+        sweep = {x: _compiled_update(f, x, tuple(shapes.items())) for x, f in updates.items()}
+    else:
+        sweep = {key: partial(plain, key) for key in updates}
     return Conditionals(sweep, layout, lambda _: layout.join(trial))
 
 
-@numba.njit(cache=True)
-def _nothing(rng: np.random.Generator, state: Array, data: Array) -> None:
-    pass
-
-
 @_remember
-def _compiled_sweep(updates: tuple[Function, ...], shapes: Shapes) -> Function:
+def _compiled_update(update: Function, name: str, shapes: Shapes) -> Function:
     record = _record(shapes)
 
-    def then(earlier: Function, update: Function, name: str) -> Function:
-        def sweep(rng: np.random.Generator, state: Array, data: Array) -> None:
-            earlier(rng, state, data)
-            values = state.view(record)[0]
-            values[name] = update(rng, values)
+    def in_place(rng: np.random.Generator, state: Array, data: Array) -> None:
+        values = state.view(record)[0]
+        values[name] = update(rng, values)
 
-        return adapter(sweep, update)
-
-    sweep: Function = _nothing
-    for update, (name, _) in zip(updates, shapes, strict=True):
-        sweep = then(sweep, update, name)
-    return sweep
+    return adapter(in_place, update)
 
 
 def keeps_whole(propose: Function | None, init: Any) -> bool:
@@ -129,7 +133,7 @@ def _log_density(function: Function, shapes: Shapes, named: bool, whole: bool) -
     elif all_jitted(function):
         return adapter(lambda state, _: function(state.view(record)[0]), function)
     else:
-        read = partial(_as_dict, layout, types={})
+        read = _Views(layout, {}).read
     if all_jitted(function):
         return adapter(lambda state, _: function(read(state)), function)
     return lambda state, _: _one_number(function(read(state)))

@@ -82,7 +82,7 @@ def provenance(model: object, rng: Seed, generator: np.random.Generator) -> dict
     attrs = {"inference_library": "truedraw", "inference_library_version": _version("truedraw")}
     if rng is None or isinstance(rng, int | np.integer):
         attrs["seed"] = str(getattr(generator.bit_generator.seed_seq, "entropy", rng))
-    if isinstance(model, Model):
+    if isinstance(model, Model) and model.prior:
         attrs |= {"model": repr(model), "prior": model.prior}
     return attrs
 

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, cast
 
 import numba
@@ -19,6 +20,7 @@ VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 _UNCOUNTED: dict[str, Any] = _OPTIONS | {"_nrt": False}  # see `step`
+_steps: set[Any] = set()
 
 
 class _FirstCompile(event.Listener):
@@ -50,12 +52,48 @@ def step[F: Function](function: F) -> F:
     """A kernel for an inner loop. It may not allocate, and so skips numba's reference counting,
     which costs as much as the rest of a Gibbs sweep.
     """
-    return cast(F, numba.njit(**_UNCOUNTED)(function))
+    _steps.add(compiled := numba.njit(**_UNCOUNTED)(function))
+    return cast(F, compiled)
 
 
 def adapter(function: Function, *wrapped: Function) -> Function:
     """Compile a closure around users' functions if they are all jitted; else leave it be."""
     return numba.njit(error_model="numpy")(function) if all_jitted(*wrapped) else function
+
+
+class _Named:
+    """A kernel that numba calls as usual, and that its cache knows by name and source.
+
+    A closure over the kernel itself would miss the cache, as each process gives that a new id.
+    """
+
+    def __init__(self, function: Any, name: str) -> None:
+        self._numba_type_, self.name = numba.typeof(function), name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self.name,)
+
+
+@lru_cache(maxsize=64)
+def in_turn(first: Function, *later: Function) -> Function:
+    """One function of (rng, state, data) that calls each of these, compiled if they all are."""
+    if not later:
+        return first
+    a: Any = first
+    b: Any = in_turn(*later)
+    if ours := all(each in _steps for each in (first, *later)):
+        a, b = _Named(a, _identity(first)), _Named(b, " ".join(map(_identity, later)))
+
+    def both(rng: np.random.Generator, state: Any, data: Any) -> None:
+        a(rng, state, data)
+        b(rng, state, data)
+
+    return step(both) if ours else adapter(both, first, *later)
+
+
+def _identity(function: Any) -> str:
+    source = Path(function.py_func.__code__.co_filename)
+    return f"{source}:{function.__qualname__}:{source.stat().st_mtime_ns}"
 
 
 def all_jitted(*functions: Function) -> bool:

@@ -18,7 +18,7 @@ from truedraw import models
 from truedraw.models import G2, DirichletMultinomial, LogOdds, Normal, Rayleigh, Smoother, g2
 from truedraw.models.graph.flat import flatten
 
-LONG = g2(3, 2).rvs(2500, random_state=0)  # enough for PyMC to be given sufficient statistics
+LONG = g2(3, 2).rvs(2500, random_state=0)
 
 
 @pytest.mark.parametrize(
@@ -136,10 +136,15 @@ def first_marginal(model, v):
     ],
     ids=lambda value: repr(value) if isinstance(value, models.Model) else "",
 )
-def test_pymc_differs_from_the_closed_form_by_a_constant(model, density):
+@pytest.mark.parametrize("aided", [False, True], ids=["plain", "aided"])
+def test_pymc_differs_from_the_closed_form_by_a_constant(model, density, aided):
     """The Jacobian of PyMC's transforms is found by finite differences, so ours are tested too."""
-    flat, rng = flatten(model.pymc(), model.layout), np.random.default_rng(0)
-    evaluate = pm.compile([flat.state], [flat.log_density, flat.variables], mode="FAST_COMPILE")
+    flat = flatten(model.graph, model.layout, model.aids() if aided else None)
+    rng = np.random.default_rng(0)
+
+    def evaluate(state):
+        return flat.log_density_at(state), model.layout.join(flat.values_at(state))
+
     free = np.arange(flat.centre.size)
     if isinstance(model, DirichletMultinomial):
         free = np.array([0, 1, 3, 4])
@@ -180,7 +185,8 @@ def test_simulated_truths_are_uniform_under_the_closed_form(model):
     rng, levels = np.random.default_rng(1), []
     for _ in range(400):
         truth, fresh = model.simulate(rng)
-        assert fresh.observed.shape == model.observed.shape and fresh.prior == model.prior
+        assert fresh.prior == model.prior
+        assert all(fresh.data[name].shape == x.shape for name, x in model.data.items())
         levels.append(
             np.hstack([np.ravel(u) for u in fresh.exact().conditional_cdfs(truth).values()])
         )

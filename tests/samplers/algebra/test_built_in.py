@@ -1,5 +1,7 @@
 """Every hand-written sampler against its model's closed form."""
 
+import dataclasses
+
 import arviz as az
 import numpy as np
 import pytest
@@ -18,7 +20,6 @@ from truedraw.models import (
     Smoother,
     g2,
 )
-from truedraw.samplers.algebra import normal
 
 X = Normal.example()
 SMALL = Normal([2.9, 0.4, 3.8], mu0=-1, a0=3, b0=4)
@@ -140,14 +141,44 @@ def test_labels_are_coordinates_that_arviz_can_summarise():
     assert "pi[b, high]" in az.summary(fit).index
 
 
-def test_each_normal_conditional_is_proportional_to_the_joint():
-    data, rng = normal._data(SMALL), np.random.default_rng(0)
-    states = np.tile([0.0, 2.0], (20_000, 1))
-    for state in states:
-        normal._sweep(rng, state, data)
-    grid = np.linspace(-6, 8, 2001)
-    weights = special.softmax([normal._log_density(np.array([mu, 2.0]), data) for mu in grid])
-    assert_mean(states[None, :, 0] ** 2, weights @ grid**2)
+def levels_of_one_update(sampler, model, name, given):
+    """Draws of one update alone, through the CDF that PyMC's density implies for them."""
+    rng = np.random.default_rng(0)
+    after = [sampler.run(name, rng, given) for _ in range(6000)]
+    assert all(each[other] == given[other] for each in after for other in given if other != name)
+    t = np.linspace(-40, 40, 80_001) if name == "mu" else np.linspace(-6, 14, 80_001)
+    grid, log_jacobian = (t, 0) if name == "mu" else (np.exp(t), t)
+    weights = special.softmax(model.graph.log_density(given | {name: grid}) + log_jacobian)
+    return np.interp([[each[name] for each in after]], grid, weights.cumsum())
+
+
+@pytest.mark.parametrize("model", [SMALL, Normal(SMALL.x)], ids=repr)
+@pytest.mark.parametrize("given", [{"mu": 0.0, "sigma2": 2.0}, {"mu": 5.0, "sigma2": 0.3}])
+@pytest.mark.parametrize("name", ["mu", "sigma2"])
+def test_each_normal_update_draws_from_its_conditional(model, name, given):
+    levels = levels_of_one_update(samplers.conditionals(model), model, name, given)
+    assert_follows(levels, stats.uniform())
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"), [("mu", {"mu0": 0}), ("sigma2", {"a0": 3.5}), ("sigma2", {"b0": 8})]
+)
+def test_a_planted_fault_in_one_update_is_seen(name, fault):
+    wrong = samplers.conditionals(dataclasses.replace(SMALL, **fault))
+    with pytest.raises(AssertionError, match="standard errors off"):
+        levels = levels_of_one_update(wrong, SMALL, name, {"mu": 0.0, "sigma2": 2.0})
+        assert_follows(levels, stats.uniform())
+
+
+def test_the_sweep_is_its_updates_in_turn():
+    sampler, values = samplers.conditionals(SMALL), {"mu": 0.0, "sigma2": 2.0}
+    fit = samplers.gibbs(SMALL, draws=3, tune=0, chains=1, init=values, rng=1).posterior
+    rng = np.random.default_rng(1).spawn(1)[0]
+    sampler.start(rng)
+    for draw in range(3):
+        for name in fit.attrs["updates"].split(", "):
+            values = sampler.run(name, rng, values)
+        assert values == {name: fit[name][0, draw] for name in values}
 
 
 def test_a_method_that_does_not_apply_names_those_that_do():

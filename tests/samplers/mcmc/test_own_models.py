@@ -91,7 +91,7 @@ def test_nan_proposals_are_rejected_and_counted():
         ((log_gamma3, lambda rng, x: x + 1), {"init": 1.0}, "must return"),
         ((lambda x: -x @ x, lambda rng, x: x + 1), {"init": [1.0, 1.0]}, "must return"),
         ((log_gamma3,), {"step": 1}, "only to proposal='random-walk'"),
-        (("normal",), {}, "takes a truedraw model or a pm.Model or a log density"),
+        (("normal",), {}, "takes a truedraw model, a pm.Model or a log density"),
     ],
 )
 def test_mistakes_are_named(arguments, options, message):
@@ -117,7 +117,7 @@ def test_gibbs_blocks_vectors_and_mistakes():
     assert samplers.gibbs(block, draws=9, tune=0).posterior["a"].shape == (4, 9, 2)
     with pytest.raises(ValueError, match="reads 'b' before it is drawn"):
         samplers.gibbs({"a": lambda rng, s: s["b"], "b": lambda rng, s: 1.0})
-    with pytest.raises(ValueError, match="NaN or infinity"):
+    with pytest.raises(ValueError, match="update of a gave NaN or infinity"):
         samplers.gibbs({"a": lambda rng, s: s["a"] - 1 if s["a"] > 0 else np.nan}, init={"a": 5.0})
 
 

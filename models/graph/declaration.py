@@ -1,0 +1,254 @@
+"""A PyMC declaration with its data: its variables, the terms of its density, and simulation."""
+
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import graph_inputs
+
+from ..aliases import Array, PymcModel, Values
+from ..layout import Layout
+from .compiling import Function, Tensor, lowered, placeholder, plain, substituted
+
+type Role = Literal["prior", "likelihood", "potential"]
+
+# What was built from each model's graph. None of it holds data, so `pm.set_data` leaves it valid.
+_built: weakref.WeakKeyDictionary[Any, tuple[list[Any], dict[Hashable, Any]]]
+_built = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Term:
+    """One summand of the log density, named after its variable. It holds the free `variables`."""
+
+    name: str
+    role: Role
+    variables: frozenset[str]
+    expression: Tensor
+
+
+class Graph:
+    """A `pm.Model`, on its own data or with other values for some observed variables."""
+
+    def __init__(self, model: PymcModel, observed: Values | None = None) -> None:
+        if not model.free_RVs:
+            raise ValueError("the PyMC model has no free variables to sample")
+        self.model, self.replaced = model, dict(observed or {})
+        parts = [*model.basic_RVs, *model.potentials, *model.deterministics]
+        parts += [*model.rvs_to_values.values(), *model.rvs_to_initial_values.values()]
+        known = _built.get(model, ([], {}))
+        if list(map(id, known[0])) != list(map(id, parts)):
+            known = _built[model] = parts, {}
+        self._built = known[1]
+
+    def once[T](self, key: Hashable, build: Callable[[], T]) -> T:
+        """`build()`, kept for as long as the model lives. It must hold neither model nor data."""
+        if key not in self._built:
+            self._built[key] = build()
+        result: T = self._built[key]
+        return result
+
+    @property
+    def symbols(self) -> dict[str, Tensor]:
+        """A tensor for the value of each free and observed variable, on its own scale."""
+        variables = self.model.basic_RVs
+        return self.once("symbols", lambda: {x.name: placeholder(x, x.name) for x in variables})
+
+    @property
+    def free(self) -> dict[str, Tensor]:
+        return {x.name: self.symbols[x.name] for x in self.model.free_RVs}
+
+    @cached_property
+    def observed(self) -> dict[str, Array]:
+        """The data of each observed variable."""
+
+        def present(variable: Tensor) -> Array:
+            value = self.model.rvs_to_values[variable]
+            if not isinstance(value, Constant):
+                read = self.once(("observed", variable.name), lambda: Function([], [value]))
+                if read.compiled.get_shared():
+                    raise ValueError(f"the data of {variable.name} are random, as in a minibatch")
+                return read(self.data)[0].astype(variable.dtype)
+            return np.asarray(value.data, variable.dtype)
+
+        return {x.name: present(x) for x in self.model.observed_RVs} | self.replaced
+
+    def data(self, leaf: Tensor) -> Array:
+        """The present value of a `pm.Data`, or of an observed variable's symbol."""
+        shared = hasattr(leaf, "get_value")
+        return np.asarray(leaf.get_value(borrow=True)) if shared else self.observed[leaf.name]
+
+    def in_symbols(self, outputs: Iterable[Tensor], symbols: Values | None = None) -> list[Tensor]:
+        """Graphs of the model's variables, as graphs of `symbols`."""
+        values = self._typed(self.symbols if symbols is None else symbols)
+        return lowered(replace_rvs_by_values(list(outputs), rvs_to_values=values))
+
+    def _typed(self, symbols: Values) -> dict[Tensor, Tensor]:
+        variables = (x for x in self.model.basic_RVs if x.name in symbols)
+        return {x: x.type.filter_variable(symbols[x.name]) for x in variables}
+
+    def log_densities(self, values: Mapping[Tensor, Tensor], transformed: bool) -> list[Tensor]:
+        """PyMC's terms for the variables and then the potentials, at the free variables' `values`.
+
+        If `transformed`, those are in PyMC's unconstrained coordinates, with the Jacobians.
+        """
+        model = self.model
+        stand_ins = {x: x.type(name=x.name) for x in model.observed_RVs} | dict(values)
+        transforms = model.rvs_to_transforms if transformed else {}
+        options = {"rvs_to_values": stand_ins, "rvs_to_transforms": transforms}
+        terms = transformed_conditional_logp(model.basic_RVs, **options)
+        terms += replace_rvs_by_values(model.potentials, **options) if model.potentials else []
+        return substituted(terms, {stand_ins[x]: self.symbols[x.name] for x in model.observed_RVs})
+
+    @property
+    def terms(self) -> dict[str, Term]:
+        """Each prior, likelihood and potential, elementwise, over the variables themselves."""
+        return self.once("terms", self._terms)
+
+    def _terms(self) -> dict[str, Term]:
+        model = self.model
+        values = {x: x.type(name=x.name) for x in model.free_RVs}
+        symbols = {values[x]: self.symbols[x.name] for x in values}
+        expressions = lowered(substituted(self.log_densities(values, False), symbols))
+        terms = {}
+        for x, expression in zip([*model.basic_RVs, *model.potentials], expressions, strict=True):
+            role: Role = "likelihood" if x in model.observed_RVs else "potential"
+            if x in values:
+                role, expression = "prior", self._within_transform(x, expression)
+            inputs = set(graph_inputs([expression]))
+            held = frozenset(name for name, symbol in self.free.items() if symbol in inputs)
+            terms[x.name] = Term(x.name, role, held | ({x.name} & set(self.free)), expression)
+        return terms
+
+    def _within_transform(self, variable: Tensor, prior: Tensor) -> Tensor:
+        """A constraint such as `ordered` lives in the transform alone, and belongs to the prior."""
+        if not self.has_own_transform(variable.name):
+            return prior
+        transform = self.model.rvs_to_transforms[variable]
+        (free,) = self.in_symbols([transform.forward(variable, *variable.owner.inputs)])
+        outside = pt.isnan(free).any(axis=tuple(range(prior.ndim, free.ndim)))
+        if outside.type.shape != prior.type.shape and getattr(transform, "ndim_supp", 0):
+            outside = outside.any(axis=-1, keepdims=True) if outside.ndim else outside
+        return pt.switch(outside, -np.inf, prior)
+
+    def has_own_transform(self, name: str) -> bool:
+        """Whether a free variable's transform is not the one that its distribution brings."""
+        from pymc.distributions.transforms import _default_transform
+
+        variable = self.model[name]
+        transform = self.model.rvs_to_transforms[variable]
+        default = _default_transform(variable.owner.op, variable)
+        return transform is not None and type(transform) is not type(default)
+
+    def holding(self, name: str) -> list[str]:
+        """The terms that hold a free variable, and so make up its full conditional."""
+        return [term.name for term in self.terms.values() if name in term.variables]
+
+    def neighbours(self, name: str) -> set[str]:
+        """The other free variables that share a term with this one."""
+        return {x for term in self.holding(name) for x in self.terms[term].variables} - {name}
+
+    def batched(self, key: Hashable, outputs: Callable[[], list[Tensor]], values: Values) -> Any:
+        """Graphs of the free variables, at values whose leading axes broadcast together."""
+        free = self.free
+        arrays = [np.asarray(values[name], symbol.dtype) for name, symbol in free.items()]
+        leading = [x.shape[: x.ndim - s.ndim] for x, s in zip(arrays, free.values(), strict=True)]
+        patterns = tuple(tuple(1 if n == 1 else None for n in shape) for shape in leading)
+
+        def build() -> tuple[Function, list[int]]:
+            inputs = {
+                symbol: pt.tensor(dtype=symbol.dtype, shape=pattern + symbol.type.shape)
+                for symbol, pattern in zip(free.values(), patterns, strict=True)
+            }
+            single = outputs()
+            many = vectorize_graph(single, inputs)
+            return Function(list(inputs.values()), many), [each.ndim for each in single]
+
+        function, ranks = self.once((key, patterns), build)
+        batch = np.broadcast_shapes(*leading)
+        return [
+            np.broadcast_to(result, batch + result.shape[result.ndim - rank :])
+            for result, rank in zip(function(self.data, *arrays), ranks, strict=True)
+        ]
+
+    def evaluate(self, values: Values, terms: Iterable[str] | None = None) -> dict[str, Array]:
+        """Terms, element by element, for each set of values."""
+        names = tuple(self.terms if terms is None else terms)
+        found = self.batched(names, lambda: [self.terms[x].expression for x in names], values)
+        return dict(zip(names, found, strict=True))
+
+    def log_density(self, values: Values, terms: Iterable[str] | None = None) -> Array:
+        """The sum of the terms, for each set of values."""
+        return np.asarray(
+            sum(
+                value.sum(axis=tuple(range(-self.terms[name].expression.ndim, 0)))
+                for name, value in self.evaluate(values, terms).items()
+            )
+        )
+
+    def completed(self, values: Values) -> dict[str, Array]:
+        """The free variables' values, followed by those of the deterministics."""
+        derived = self.model.deterministics
+        found = self.batched("derived", lambda: self.in_symbols(derived), values) if derived else []
+        return {name: values[name] for name in self.free} | {
+            x.name: value for x, value in zip(derived, found, strict=True)
+        }
+
+    def initial_values(self, transformed: bool) -> list[Array]:
+        """PyMC's initial point, with a value for each free variable."""
+
+        def build() -> Function:
+            model = self.model
+            points = make_initial_point_expression(
+                free_rvs=model.free_RVs,
+                rvs_to_transforms=model.rvs_to_transforms,
+                initval_strategies=model.rvs_to_initial_values,
+                return_transformed=transformed,
+            )
+            observed = {x.name: self.symbols[x.name] for x in model.observed_RVs}
+            return Function([], self.in_symbols(points, observed))
+
+        return self.once(("initial", transformed), build)(self.data, rng=np.random.default_rng(0))
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The free variables and deterministics, with the model's dimensions and coordinates."""
+        model, start = self.model, self.initial_values(transformed=False)
+        variables = [*model.free_RVs, *model.deterministics]
+        sizes = self.once(
+            "shapes",
+            lambda: Function(
+                list(self.free.values()), [x.shape for x in self.in_symbols(variables)]
+            ),
+        )(self.data, *start)
+        dims = {
+            name: tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))
+            for name, named in model.named_vars_to_dims.items()
+        }
+        return Layout(
+            {x.name: tuple(map(int, size)) for x, size in zip(variables, sizes, strict=True)},
+            dims,
+            {dim: list(values) for dim, values in model.coords.items() if values is not None},
+            frozenset(x.name for x in variables if np.dtype(x.dtype).kind in "iub"),
+        )
+
+    def draw(self, rng: np.random.Generator, given: Values | None = None) -> dict[str, Array]:
+        """Every variable from its own distribution; or the observed ones, `given` the free."""
+        model, free = self.model, {} if given is None else self.free
+        variables = model.observed_RVs if free else [*model.basic_RVs, *model.deterministics]
+        function = self.once(
+            ("draw", bool(free)),
+            lambda: Function(list(free.values()), self.in_symbols(map(plain, variables), free)),
+        )
+        values = [np.asarray(given[x], s.dtype) for x, s in free.items()] if given else []
+        drawn = function(self.data, *values, rng=rng)
+        return {x.name: value for x, value in zip(variables, drawn, strict=True)}

@@ -1,0 +1,14 @@
+"""What applies to any model, by way of its declaration."""
+
+from truedraw.models import Model
+
+from ..interfaces import Target
+
+NOT_OFFERED = {"rejection": "it needs a density of one variable"}
+
+
+def metropolis(model: Model, proposal: str = "adaptive") -> Target:
+    """A user's own proposal moves the variables themselves, and ours their transforms."""
+    from ..derived.targets import declared_target
+
+    return declared_target(model, untransformed=proposal == "custom")

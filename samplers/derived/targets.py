@@ -1,0 +1,71 @@
+"""Any model's declaration as a compiled target for Metropolis–Hastings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numba
+import numpy as np
+from pymc.initial_point import make_initial_point_fn
+
+from truedraw.models import Model
+from truedraw.models.aliases import Array
+from truedraw.models.graph.compiling import Jitted
+from truedraw.models.graph.flat import Expressions, flatten, flatten_untransformed
+
+from ..interfaces import Target
+from ..runtime.compiled import Function, adapter
+
+
+def declared_target(model: Model, *, untransformed: bool) -> Target:
+    """Over PyMC's unconstrained coordinates, or over the free variables themselves."""
+    graph, layout = model.graph, model.layout
+    free = flatten(graph, layout)
+    flat = flatten_untransformed(graph, layout) if untransformed else free
+    jitted, log_density, convert = graph.once(flat.expressions, lambda: _compile(flat.expressions))
+    data = jitted.pack(graph.data)
+
+    def start_at(given: Mapping[str, Any]) -> Array:
+        values = {x: np.broadcast_to(given[x], layout.shapes[x]) for x in graph.free if x in given}
+        make = make_initial_point_fn(
+            model=graph.model, overrides=values, return_transformed=not untransformed
+        )
+        return flat.coordinates.join(dict(zip(graph.free, make(0).values(), strict=True)))
+
+    def start(rng: np.random.Generator) -> Array:
+        state = free.dispersed(rng)  # through the transforms, so as to meet every constraint
+        return flat.coordinates.join(free.values_at(state)) if untransformed else state
+
+    return Target(
+        log_density,
+        layout,
+        start,
+        data,
+        to_draws=lambda states, out: convert(states, data, out),
+        start_at=start_at,
+    )
+
+
+def _compile(expressions: Expressions) -> tuple[Jitted, Function, Function]:
+    outputs = [expressions.log_density, expressions.variables, *expressions.gates]
+    jitted = Jitted(expressions.state, outputs)
+    total, variables_at, *gates = jitted.functions
+    log_density: Function = numba.njit(lambda state, data: float(total(state, data).item()))
+    for gate in reversed(gates):
+        log_density = _gated(gate, log_density)
+
+    @numba.njit(nogil=True)
+    def convert(states: Array, data: Array, out: Array) -> None:
+        for row in range(len(states)):
+            moved = row == 0
+            for i in range(states.shape[1]):
+                moved |= states[row, i] != states[row - 1, i]
+            variables = variables_at(states[row], data) if moved else out[row - 1]
+            for i in range(len(variables)):  # assigning the row takes seconds longer to compile
+                out[row, i] = variables[i]
+
+    return jitted, log_density, convert
+
+
+def _gated(gate: Function, rest: Function) -> Function:
+    """A discrete value outside its support may be no valid index, so `rest` must not see it."""
+    return adapter(lambda x, data: rest(x, data) if gate(x, data).item() > -np.inf else -np.inf)
