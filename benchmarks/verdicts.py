@@ -51,7 +51,9 @@ def run_case(group, name, runs):
         for alpha in 0.05, 0.001:
             rerun = group != "wrong" and (smallest < alpha or alpha == 0.001)
             verdicts[alpha] = compare.check(draws, reference, alpha=alpha).verdict if rerun else ""
-        named = bool({cause.fault for cause in report.causes[:3]} & set(case.causes))
+        named = bool(
+            {x for c in report.causes[:3] for x in (c.fault, *c.alternatives)} & set(case.causes)
+        )
         row = {"group": group, "sampler": name, "ESS": report.results["draws"].fit.ess}
         row |= {f"differs {alpha}": verdicts[alpha] == "differs" for alpha in ALPHAS}
         row |= {"agrees": verdicts[0.001] == "agrees", "named": named}

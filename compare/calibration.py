@@ -1,6 +1,6 @@
 """Simulation-based calibration: over many data sets, is the truth's rank uniform?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
@@ -12,22 +12,20 @@ from scipy import special, stats
 from truedraw.models import Layout, Model, checks, memory
 from truedraw.models.aliases import Array, Seed
 from truedraw.models.layout import tree
+from truedraw.models.wrapping import as_model, is_model
 from truedraw.samplers.runtime.progress import progress_bar
 
-from .calibration_runs import LIKELIHOOD, Ranks, Sampler, run_all
+from .calibration_runs import Ranks, Sampler, run_all
+from .draws.fits import Fit
 from .draws.forms import Draws
-from .evidence.binning import bin_against
-from .evidence.score_tests import examine
 from .references import kinds
 from .reports.documents import Card, Document, Heading, Notes, Part, Picture, Table
 from .reports.output import SCHEMA_VERSION
-from .verdicts.causes import Cause
-from .verdicts.findings import Finding
-from .verdicts.judge import OVERWHELMING, needed_ess, round_up, sensitivity
+from .verdicts.judge import Subject, judge
 from .verdicts.judgement import Judgement, Verdict
 from .verdicts.settings import Settings
 
-MOST_RUNS = 10**6
+FEWEST_RUNS, MOST_RUNS = 20, 10**6
 MOST_LOST = 0.02  # share of failed runs past which the rest are a biased selection
 
 
@@ -72,7 +70,11 @@ class Calibration(Document):
         )
 
     def parts(self, illustrated: bool) -> list[Part]:
-        about = [f"Model: {self.model!r}", f"Prior: {self.model.prior}", *self.preface]
+        about = [
+            f"Model: {self.model!r}",
+            *[f"Prior: {self.model.prior}"] * bool(self.model.prior),
+            *self.preface,
+        ]
         headline = f"Verdict: {self.verdict}, over {len(self.ranks):,} simulated data sets."
         parts: list[Part] = [
             Heading(headline, about, self.verdict),
@@ -120,7 +122,7 @@ class Calibration(Document):
 
 def calibrate(
     sampler: Sampler,
-    model: Model,
+    model: Any,
     *,
     runs: int = 1000,
     executor: Executor | None = None,
@@ -136,8 +138,9 @@ def calibrate(
     ignores the data. Results do not depend on the `executor`.
     """
     settings, runs = Settings(alpha, tolerance, 0.9), checks.whole("runs", runs)
-    if not callable(sampler) or not isinstance(model, Model):
-        raise TypeError("calibrate takes a function sampler(model, rng), then a truedraw model")
+    if not callable(sampler) or not is_model(model):
+        raise TypeError("calibrate takes a function sampler(model, rng), then a model")
+    model = as_model(model)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures executor; got {executor!r:.80}")
     if runs > MOST_RUNS:
@@ -162,62 +165,23 @@ def calibrate(
 
 
 def _judge(ranks: pd.DataFrame, kept: Array, lost: float, settings: Settings) -> Judgement:
-    runs = len(ranks)
-    if runs < 20:
+    """A truth that ranks low means draws that are high, so the scores are those of 1 - rank."""
+    if (runs := len(ranks)) < FEWEST_RUNS:
         reason = f"Only {runs} runs gave ranks, which is too few to judge."
         return Judgement("inconclusive", reason + " See the failed runs." * bool(lost))
-    layout = Layout.scalars(*ranks.columns)
-    uniform = kinds.from_distribution(dict.fromkeys(ranks.columns, stats.uniform()), "")
-    binned = bin_against(uniform, Draws(ranks.to_numpy().T[:, None], layout), runs)
-    tests = examine(binned, runs, settings.alpha, jointly=False)
-    # A rank among L draws carries at least L / (L + 2) of an exact quantile's signal.
-    signal = float(np.mean(kept / (kept + 2)))
-    detectable = {kind: size / signal for kind, size in sensitivity(tests, binned, runs).items()}
-    evidence = tests.drop(columns="rows")
-    biased = lost > MOST_LOST
-    if (tests["p"] < settings.alpha * (OVERWHELMING if lost else 1)).any():
-        found = _findings(tests[tests["p"] < settings.alpha])
-        reason = "The truth's ranks are not uniform, so the draws do not follow the posterior."
-        reason += f" But {lost:.0%} of the runs failed, which may itself bias the rest." * biased
-        verdict: Verdict = "inconclusive" if biased else "differs"
-        return Judgement(verdict, reason, found, _causes(found), detectable, None, evidence)
-    size = detectable["location"]
-    if size <= settings.tolerance and not biased:
-        reason = f"The ranks are uniform. Ruled out: an average shift of {size:.2g} sd."
-        return Judgement("agrees", reason, (), (), detectable, None, evidence)
-    needed = needed_ess(layout.size, settings.alpha, settings.tolerance) / signal**2
-    more = round_up(max(needed - runs, runs / 4))
-    reason = f"No difference so far, but these runs could show only a shift of {size:.2g} sd."
-    if biased:
-        reason = f"No verdict, because {lost:.0%} of the runs failed and the rest may be biased."
-    else:
-        reason += f" Take about {more:,} more runs"
-        reason += "." if signal > 0.8 else ", or give each run more effective draws."
-    return Judgement("inconclusive", reason, (), (), detectable, more, evidence)
-
-
-def _findings(significant: pd.DataFrame) -> tuple[Finding, ...]:
-    """A truth that ranks high means draws that are low, so each symptom is reversed."""
-    words = {"location": ("too low", "too high"), "spread": ("too narrow", "too wide")}
-    order = significant["symptom"].map({"location": 0.5, "spread": 0.7}).fillna(1)
-    order *= significant["error"] / significant["difference"].abs()
-    found = []
-    for test in significant.loc[order.sort_values().index].drop_duplicates("subject").itertuples():
-        size = -float(np.nan_to_num(test.difference))
-        what = words[test.symptom][size > 0] if test.symptom in words else "of the wrong shape"
-        text = f"{test.subject}: the draws are {what} (by {abs(size):.2g} sd of the ranks' score)."
-        found.append(Finding(test.subject, test.symptom, size, float(test.p), text))
-    return tuple(found[:20])
-
-
-def _causes(found: Sequence[Finding]) -> tuple[Cause, ...]:
-    first = next((finding for finding in found if finding.parameter != LIKELIHOOD), None)
-    if first is None or (found[0].parameter == LIKELIHOOD and found[0].size < -1.5):
-        faults = (
-            ["ignores-data", "stale-values"] if first is None else ["ignores-data", "rate-scale"]
-        )
-    elif first.symptom == "location":
-        faults = ["jacobian", "hastings", "rate-scale" if abs(first.size) > 1 else "shape"]
-    else:
-        faults = ["variance-sd", "factor-two", "exploration"]
-    return tuple(map(Cause.named, faults))
+    scores = Draws(-special.ndtri(ranks.to_numpy().T[:, None]), Layout.scalars(*ranks.columns))
+    fit = Fit.of(scores)
+    fit.summary[["ess_bulk", "ess_tail"]] = float(runs)  # as the runs are independent
+    failed = f"{lost:.0%} of the runs failed, which may bias the rest"
+    subject = Subject(
+        unit="runs",
+        differing="The truth's ranks are not uniform, so the draws do not follow the posterior.",
+        agreeing="The ranks are uniform",
+        of_ranks=True,
+        # A rank among L draws carries at least L / (L + 2) of an exact quantile's signal.
+        signal=float(np.mean(kept / (kept + 2))),
+        obstacle=failed if lost > MOST_LOST else None,
+        problems=[failed] if lost else [],
+    )
+    normal = kinds.from_distribution(dict.fromkeys(ranks.columns, stats.norm()), "")
+    return judge(fit, [normal], settings.alpha, settings.tolerance, subject)

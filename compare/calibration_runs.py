@@ -17,10 +17,10 @@ from .draws.forms import DrawSource, as_tree
 from .draws.matching import match
 from .draws.standard_errors import estimate
 from .draws.warmup import find_warmup
+from .verdicts.explaining import LIKELIHOOD
 
 type Sampler = Callable[[Any, np.random.Generator], DrawSource]
 
-LIKELIHOOD = "log likelihood"
 MOST_KEPT = 200  # thinned draws that the truth is ranked among
 
 

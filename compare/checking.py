@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from truedraw.models import checks
 from truedraw.models.aliases import Seed
@@ -11,14 +12,19 @@ from truedraw.models.wrapping import as_model, is_model
 
 from .draws.fits import prepare
 from .draws.forms import DrawSource, as_tree, layout_in
+from .draws.weights import changes_meaning
 from .evidence.binning import seed_from
 from .judging import Candidate, judge_fits, paths_in
 from .references import kinds
 from .references.kinds import SampledReference
 from .reports.report import Report
-from .verdicts.judge import needed_ess
+from .verdicts.approximations import Limits
+from .verdicts.sensitivity import needed_ess
 from .verdicts.settings import Settings
 from .verdicts.vetting import ReferenceSet
+
+GROSS_SHIFT = 1.0  # in sds: no approximation that is off by more is of any use
+MOST_REFERENCE_ESS = 40_000
 
 
 def check(
@@ -31,6 +37,9 @@ def check(
     warmup: int | None = None,
     rename: Mapping[str, str] | None = None,
     var_names: Sequence[str] | None = None,
+    log_weights: Any = None,
+    approximate: bool = False,
+    max_error: float | None = None,
     rng: Seed = None,
 ) -> Report:
     """Do these draws represent the reference? The result's `verdict` says.
@@ -41,8 +50,12 @@ def check(
     only if a shift of `tolerance` sds would be found nine times in ten.
 
     Leftover warm-up is looked for unless `warmup` gives its length. `rename` maps the draws' names
-    to the reference's, and `var_names` limits the comparison. `rng` seeds PyMC where it must run;
-    by default the draws decide the seed, so that a verdict repeats.
+    to the reference's, and `var_names` limits the comparison. `log_weights` is an array, the name
+    of a column, or False to ignore a column that looks like weights. `rng` seeds PyMC where it must
+    run; by default the draws decide the seed, so that a verdict repeats.
+
+    `approximate` draws get their errors in location (sds) and spread (a fraction). They pass if
+    both are within `max_error`, or without it if the location is within one sd.
 
     >>> import numpy as np
     >>> from scipy import stats
@@ -53,65 +66,68 @@ def check(
     settings, inputs = Settings(alpha, tolerance, prob), paths_in(draws, reference)
     if rename is not None and not isinstance(rename, Mapping):
         raise TypeError(f"rename must be a dict from old names to new; got {rename!r}")
-    needs_pymc = False
+    limits = Limits(GROSS_SHIFT)
+    if max_error is not None:
+        limits = Limits(*[checks.positive("max_error", max_error)] * 2)
+    chosen = [var_names] if isinstance(var_names, str) else list(var_names or [])
+
+    other: xr.DataTree | None = None
     if is_model(reference):
-        reference = as_model(reference)
-        reference_set = ReferenceSet.for_model(reference)
-        if exact := kinds.closed_form(reference):
-            reference_set.admit(exact)
-        needs_pymc = not exact
+        references = ReferenceSet.for_model(as_model(reference))
     elif kinds.is_distribution(reference):
         exact = kinds.from_distribution(reference, "x")
         if not isinstance(reference, Mapping) and not hasattr(draws, "factors"):
             # A bare distribution has no name to match, so it takes that of a lone variable.
             draws = as_tree(draws, exact.exact.layout.shapes)
-            names = [(rename or {}).get(str(n), str(n)) for n in draws["posterior"].data_vars]
-            if len(lone := _names(var_names) or names) == 1:
+            if len(lone := chosen or _variables(draws, rename or {}, log_weights)) == 1:
                 exact = kinds.from_distribution(reference, lone[0])
-        reference_set = ReferenceSet(exact.exact.layout, "a SciPy distribution")
-        reference_set.admit(exact)
+        references = ReferenceSet(exact.exact.layout, "a SciPy distribution")
+        references.admit(exact)
     else:
-        try:
-            tree = as_tree(reference)
-        except TypeError:
-            raise TypeError(
-                "reference must be a model, a pm.Model, draws or a SciPy distribution; "
-                f"got {type(reference).__name__}"
-            ) from None
-        reference_set = ReferenceSet(layout_in(tree["posterior"].to_dataset()), "other draws")
-    if chosen := _names(var_names):
-        if unknown := [name for name in chosen if name not in reference_set.layout.shapes]:
-            raise ValueError(
-                f"the reference has no {unknown[0]}; "
-                f"it has {', '.join(reference_set.layout.shapes)}"
-            )
-        reference_set.layout, reference_set.optional = (
-            reference_set.layout.only(dict.fromkeys(chosen)),
-            (),
-        )
+        other = _other_draws(reference)
+        layout = layout_in(other["posterior"].to_dataset())
+        layout = layout.only(_variables(other, {}, None))
+        references = ReferenceSet(layout, "other draws")
+    references.restrict(chosen)
+    if other is not None:
+        fit = prepare(other, references.layout, prob, known=references.known)
+        references.notes += [f"reference: {note}" for note in (*fit.caveats, *fit.notes)]
+        sampled = SampledReference(fit, "reference", "the other draws")
+        references.admit(sampled, sampled.problems())
 
-    candidate = Candidate.of(draws, reference_set, prob, warmup=warmup, rename=rename)
-    if needs_pymc:
-        seed = seed_from(candidate.fit.draws.values) if rng is None else rng
+    options = {"warmup": warmup, "rename": rename, "log_weights": log_weights}
+    approximate = approximate or max_error is not None
+    candidate = Candidate.of(draws, references, prob, approximate=approximate, **options)
+    values = candidate.fit.draws.values
+    if other is not None and np.array_equal(fit.draws.values, values):
+        references.distrust(sampled, "they are the very draws being checked")
+    if references.model and not references.shown:
         # A reference twice as precise as the draws costs them little of their power.
-        least = 2 * needed_ess(reference_set.layout.size, alpha, tolerance)
-        ess = float(np.clip(2 * candidate.fit.ess, least, max(least, 40_000)))
-        reference_set.admit_pymc(
-            reference, ess, settings, checks.generator(seed), candidate.fit.draws
-        )
-    elif not reference_set.shown:
-        fit = prepare(tree, reference_set.layout, prob)
-        reference_set.notes += [f"reference: {note}" for note in fit.notes]
-        other = SampledReference(fit, "reference", "the other draws")
-        same = np.array_equal(fit.draws.values, candidate.fit.draws.values)
-        reference_set.admit(
-            other, ["they are the very draws being checked"] if same else other.problems()
-        )
-    return judge_fits(reference_set, {"draws": candidate}, settings, {}, inputs)
+        least = 2 * needed_ess(references.layout.size, alpha, tolerance)
+        ess = float(np.clip(2 * candidate.fit.ess, least, max(least, MOST_REFERENCE_ESS)))
+        generator = checks.generator(seed_from(values) if rng is None else rng)
+        references.admit_pymc(ess, settings, generator, candidate.fit)
+    return judge_fits(references, {"draws": candidate}, settings, {}, inputs, limits)
 
 
-def _names(var_names: Sequence[str] | None) -> list[str]:
-    return [var_names] if isinstance(var_names, str) else list(var_names or [])
+def _other_draws(reference: Any) -> xr.DataTree:
+    try:
+        return as_tree(reference)
+    except TypeError:
+        raise TypeError(
+            "reference must be a model, a pm.Model, draws or a SciPy distribution; "
+            f"got {type(reference).__name__}"
+        ) from None
+
+
+def _variables(draws: xr.DataTree, rename: Mapping[str, str], log_weights: Any) -> list[str]:
+    """The names in the posterior that are not weights or flags, unless there are no others."""
+    names = list(map(str, draws["posterior"].data_vars))
+    scalars = {x for x in names if draws["posterior"][x].ndim <= 2} - set(rename)
+    kept = [
+        x for x in names if x not in scalars or not (changes_meaning(x) or x == str(log_weights))
+    ]
+    return [rename.get(name, name) for name in kept or names]
 
 
 def assert_agrees(draws: DrawSource, reference: Any, **options: Any) -> Report:

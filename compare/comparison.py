@@ -1,7 +1,6 @@
 """Every sampler that applies, beside PyMC and the closed form."""
 
 import math
-import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,17 +13,18 @@ from truedraw.models import Model, NotApplicableError, checks, memory
 from truedraw.models.aliases import Seed
 from truedraw.models.wrapping import as_model
 from truedraw.samplers.names import METHODS
-from truedraw.samplers.registry import rival_proposals
+from truedraw.samplers.registry import algebra, rival_proposals
+from truedraw.samplers.runtime import starts
 
 from .draws.forms import DrawSource
 from .judging import Candidate, judge_fits, paths_in
-from .references import kinds
 from .reports.report import Report
-from .verdicts.judge import needed_ess, round_up
+from .verdicts.sensitivity import needed_ess, round_up
 from .verdicts.settings import Settings
 from .verdicts.vetting import ReferenceSet, log
 
-BUDGET_SECONDS = 30.0  # for lengthening one sampler's run
+MOST_WORK = 1.5e9  # single updates of a value in one sampler's run: some tens of seconds
+JUDGING_WORK = 20  # what judging a value costs, in the same unit
 MOST_VALUES = 2e7  # past this a longer run is thinned, to bound memory
 
 
@@ -49,7 +49,7 @@ def side_by_side(
 
     Without `fits` it runs every sampler that applies, or those in `samplers`, passing on
     `proposal`, `tune` and `init`. Unless `draws` is given it lengthens each run, on ESS alone and
-    within a time budget, until it can be judged. `reference` picks one reference alone.
+    within a budget of work, until it can be judged. `reference` picks one reference alone.
 
     >>> from truedraw.models import Normal
     >>> side_by_side(Normal(Normal.example()), reference="exact", rng=1).verdict
@@ -61,18 +61,16 @@ def side_by_side(
         raise ValueError(f"reference must be 'pymc', 'exact' or None; got {reference!r}")
     rng = checks.repeatable(rng)
     pymc_rng, *streams = checks.generator(rng).spawn(1 + len(METHODS))
-    reference_set = ReferenceSet.for_model(model)
-    if reference != "pymc" and (exact := kinds.closed_form(model)):
-        reference_set.admit(exact)
-    elif reference == "exact":
-        raise ValueError(f"{reference_set.title} has no closed form; use the reference 'pymc'")
+    references = ReferenceSet.for_model(model, closed_form=reference != "pymc")
+    if reference == "exact" and not references.trusted:
+        raise ValueError(f"{references.title} has no closed form; use the reference 'pymc'")
 
-    goal = needed_ess(reference_set.layout.size, alpha / 8, tolerance)
-    goal *= 3 if reference_set.layout.size <= 20 else 1.2
-    goal *= 1 if reference_set.trusted else 2  # PyMC's own error then takes half the room
+    goal = needed_ess(references.layout.size, alpha / 8, tolerance)
+    goal *= 3 if references.layout.size <= 20 else 1.2
+    goal *= 1 if references.trusted else 2  # PyMC's own error then takes half the room
     skipped: list[str] = []
     if fits is None:
-        plan = _Plan(model, reference_set, prob, goal, draws, chains, tune, init, progressbar)
+        plan = _Plan(model, references, prob, goal, draws, chains, tune, init, progressbar)
         candidates = {}
         for method in _methods(model, samplers, skipped):
             stream = streams[METHODS.index(method)]
@@ -88,22 +86,16 @@ def side_by_side(
             )
         if taken := {"pymc", "exact"} & set(fits):
             raise ValueError(f"the name {taken.pop()!r} belongs to a reference; rename that fit")
-        candidates = {
-            str(name): Candidate.of(fit, reference_set, prob) for name, fit in fits.items()
-        }
+        candidates = {str(name): Candidate.of(fit, references, prob) for name, fit in fits.items()}
     if reference != "exact":
         longest = max(candidate.fit.ess for candidate in candidates.values())
-        alone = not reference_set.trusted and reference_set.layout.size <= 20
+        alone = not references.trusted and references.layout.size <= 20
         ess = max(goal, min(longest, 40_000)) if alone else min(goal, 4000)
-        reference_set.admit_pymc(
-            model, ess, settings, pymc_rng, next(iter(candidates.values())).fit.draws
-        )
-    reference_set.notes[:0] = skipped
+        references.admit_pymc(ess, settings, pymc_rng, next(iter(candidates.values())).fit)
+    references.notes[:0] = skipped
     sampled = fits is None or reference != "exact"
     details = {"seed": checks.seed_number(rng) if sampled else None}
-    return judge_fits(
-        reference_set, candidates, settings, details, paths_in(*(fits or {}).values())
-    )
+    return judge_fits(references, candidates, settings, details, paths_in(*(fits or {}).values()))
 
 
 def _methods(model: Model, chosen: Sequence[str] | None, skipped: list[str]) -> list[str]:
@@ -136,7 +128,7 @@ class _Plan:
     """How our own samplers are run: until they have `goal` effective draws, if `draws` is None."""
 
     model: Model
-    reference_set: ReferenceSet
+    references: ReferenceSet
     prob: float
     goal: float
     draws: int | None
@@ -145,34 +137,48 @@ class _Plan:
     init: Any
     progressbar: bool
 
+    def _cavi_starts(self) -> Any:
+        if self.init is None:
+            return 4
+        family, layout = algebra(self.model, "cavi"), self.model.layout
+        if family.start_at is None:
+            self.references.notes.append(
+                "cavi took its own starts, as its factors are not set by init."
+            )
+            return 4
+        given = starts.per_chain(self.init, self.chains, layout)
+        distinct = {id(each): each for each in given}.values()
+        return [
+            family.start_at(layout.split(starts.overlay(layout, np.full(layout.size, np.nan), x)))
+            for x in distinct
+        ]
+
     def run(self, method: str, options: dict[str, Any], rng: np.random.Generator) -> Candidate:
         if method == "cavi":
             with warnings.catch_warnings(action="ignore", category=library.ConvergenceWarning):
-                return Candidate.of(
-                    library.cavi(self.model, rng=rng), self.reference_set, self.prob
-                )
+                fit = library.cavi(self.model, starts=self._cavi_starts(), rng=rng)
+            return Candidate.of(fit, self.references, self.prob)
         options = options | {"chains": self.chains, "progressbar": self.progressbar}
         if method != "rejection":
             options |= {"tune": self.tune, "init": self.init}
-        width = checks.whole("chains", self.chains) * self.reference_set.layout.size
+        width = checks.whole("chains", self.chains) * self.references.layout.size
         draws = self.draws
         if draws is None:
             draws = round_up(max(1000, min(1.25 * self.goal / self.chains, MOST_VALUES / width)))
         # Judging holds several copies of the draws, so that is the size to refuse before sampling.
         memory.require_memory(5 * width * checks.whole("draws", draws), f"{draws:,} draws a chain")
-        spent = 0.0
+        spent, size = 0.0, self.references.layout.size
+        data = 0 if self.model.aids() else sum(x.size for x in self.model.data.values())
         while True:
-            started = time.perf_counter()
             seed = int(rng.integers(2**63))
             tree = getattr(library, method)(self.model, draws=draws, rng=seed, **options)
-            ready = time.perf_counter()
-            candidate = Candidate.of(tree, self.reference_set, self.prob)
+            candidate = Candidate.of(tree, self.references, self.prob)
             attrs = tree["posterior"].attrs
-            seconds = min(ready - started, attrs["sampling_time"]) + time.perf_counter() - ready
-            spent += seconds
+            steps = self.chains * attrs.get("thin", 1) * (size + data + 10)
+            work, warm_up = draws * (steps + JUDGING_WORK * width), attrs["tuning_steps"] * steps
+            spent += work + warm_up
             wanted = min(1.3 * self.goal / candidate.fit.ess, 30)
-            warm_up = attrs["tuning_steps"] / draws  # which does not grow with the run
-            growth = min(wanted, (BUDGET_SECONDS - spent) / seconds * (1 + warm_up) - warm_up)
+            growth = min(wanted, (MOST_WORK - spent - warm_up) / work)
             # A run that the budget cannot bring near the goal would only waste it.
             hopeless = growth < wanted / 2.5
             if self.draws is not None or candidate.fit.ess >= self.goal or hopeless or growth < 1.2:

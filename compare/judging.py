@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from truedraw.models import Layout
@@ -12,6 +12,7 @@ from .draws.forms import as_tree
 from .references import kinds
 from .reports.report import Report
 from .verdicts import results
+from .verdicts.approximations import Limits
 from .verdicts.results import FitResult
 from .verdicts.settings import Settings
 from .verdicts.vetting import ReferenceSet
@@ -23,21 +24,22 @@ class Candidate:
 
     fit: Fit
     cavi: Any = None
+    approximate: bool = False
 
     @classmethod
     def of(
-        cls, source: Any, reference_set: ReferenceSet, prob: float, **options: Any
+        cls,
+        source: Any,
+        references: ReferenceSet,
+        prob: float,
+        approximate: bool = False,
+        **options: Any,
     ) -> "Candidate":
         cavi = source if hasattr(source, "factors") and hasattr(source, "draw") else None
-        tree = cavi.draw(rng=0) if cavi else as_tree(source, reference_set.layout.shapes)
-        return cls(
-            prepare(tree, reference_set.layout, prob, optional=reference_set.optional, **options),
-            cavi,
-        )
-
-    @property
-    def approximate(self) -> bool:
-        return bool(self.fit.attrs.get("approximate"))
+        tree = cavi.draw(rng=0) if cavi else as_tree(source, references.layout.shapes)
+        options |= {"optional": references.optional, "known": references.known}
+        fit = prepare(tree, references.layout, prob, convert=references.convert, **options)
+        return cls(fit, cavi, approximate or bool(fit.attrs.get("approximate")))
 
 
 def paths_in(*sources: object) -> list[str | os.PathLike[str]]:
@@ -46,56 +48,58 @@ def paths_in(*sources: object) -> list[str | os.PathLike[str]]:
 
 
 def judge_fits(
-    reference_set: ReferenceSet,
+    references: ReferenceSet,
     candidates: Mapping[str, Candidate],
     settings: Settings,
     details: Mapping[str, Any],
     inputs: Sequence[str | os.PathLike[str]],
+    limits: Limits = Limits(),  # noqa: B008
 ) -> Report:
     """Judge every candidate, sharing alpha among them."""
     present = {name for each in candidates.values() for name in each.fit.draws.layout.shapes}
-    layout = reference_set.layout.only(
-        name for name in reference_set.layout.shapes if name in present
-    )
+    layout = references.layout.only(name for name in references.layout.shapes if name in present)
+    # The report uses the labels of the users' files, unless those differ from fit to fit.
+    first, *others = (each.fit.draws.layout.spelling for each in candidates.values())
+    layout = replace(layout, spelling=first if all(each == first for each in others) else {})
     rows: dict[str, FitResult] = {
         reference.name: results.reference_result(
             reference,
             layout,
             settings.prob,
-            any(reference is each for each in reference_set.trusted),
+            any(reference is each for each in references.trusted),
         )
-        for reference in reference_set.shown
+        for reference in references.shown
     }
     judged = sum(not candidate.approximate for candidate in candidates.values())
-    notes = list(reference_set.notes)
+    notes = list(references.notes)
     for name, candidate in candidates.items():
-        fit = candidate.fit
+        fit = candidate.fit.spelled(layout.spelling)
         if candidate.approximate:
             rows[name] = results.approximate_result(
-                fit, candidate.cavi, reference_set.trusted, settings.prob
+                fit, candidate.cavi, references.trusted, limits, settings
             )
         else:
             rows[name] = results.judged_result(
                 fit,
-                reference_set.trusted,
+                references.trusted,
                 settings.alpha / judged,
                 settings.tolerance,
                 " ".join(notes[-1:]),
             )
     for name, candidate in candidates.items():
         notes += [f"{name}: {note}" for note in candidate.fit.notes]
-    known = rows.get("exact") or _unshown_closed_form(reference_set, layout, settings.prob)
+    known = rows.get("exact") or _unshown_closed_form(references, layout, settings.prob)
     absent = known.summary[["mean", "sd"]].isna() if known else None
     if absent is not None and absent.any(axis=None):
         missing = [
             f"the {kind} of {label}" for label, kind in absent.stack().loc[lambda x: x].index
         ]
         notes.append(f"Left blank because they do not exist: {', '.join(missing[:8])}.")
-    notes += reference_set.model.remarks() if reference_set.model else []
-    base = reference_set.trusted[0].name if reference_set.trusted else None
+    notes += references.model.remarks() if references.model else []
+    base = references.trusted[0].name if references.trusted else None
     return Report(
-        reference_set.title,
-        reference_set.model,
+        references.title,
+        references.model,
         layout,
         rows,
         base,
@@ -107,9 +111,7 @@ def judge_fits(
     )
 
 
-def _unshown_closed_form(
-    reference_set: ReferenceSet, layout: Layout, prob: float
-) -> FitResult | None:
+def _unshown_closed_form(references: ReferenceSet, layout: Layout, prob: float) -> FitResult | None:
     """Even when it does not judge, the closed form knows which moments exist."""
-    exact = kinds.closed_form(reference_set.model)
+    exact = kinds.closed_form(references.model)
     return results.reference_result(exact, layout, prob, True) if exact else None

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,6 +20,7 @@ class Exact:
     `marginals` holds a frozen SciPy distribution for each variable, and `sample(size, rng)` makes
     joint draws. `to_pivots` maps draws to quantities that are independent under the posterior,
     and `pivots` holds their distributions; both are left out where the variables are independent.
+    `bounds` has the least and greatest values of any variable without a marginal.
     `log_evidence` is None under an improper prior.
     """
 
@@ -28,6 +30,7 @@ class Exact:
     log_evidence: float | None = None
     pivots: Mapping[str, Distribution] | None = None
     to_pivots: Callable[[Values], Values] = dict
+    bounds: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
 
     def conditional_cdfs(self, values: Values) -> dict[str, Array]:
         """The Rosenblatt map: right draws become independent uniforms."""

@@ -71,6 +71,19 @@ def is_scalar_continuous(law: Distribution) -> bool:
     return is_univariate(law) and not is_discrete(law) and np.ndim(law.support()[0]) == 0
 
 
+def bounds(law: Distribution, shape: Size) -> tuple[Any, Any]:
+    """The least and greatest value of each element. Multivariate laws do not state theirs."""
+    if is_univariate(law):
+        return law.support()  # type: ignore[no-any-return]
+    kind = type(law).__name__.removesuffix("_frozen")
+    if kind in ("wishart", "invwishart") and shape:
+        return np.where(np.eye(shape[0]), 0, -np.inf), np.inf
+    if kind == "normal_inverse_gamma":
+        return np.array([-np.inf, 0]), np.inf
+    positive = is_discrete(law) or kind in ("dirichlet", "wishart", "invwishart")
+    return 0 if positive else -np.inf, 1 if kind == "dirichlet" else np.inf
+
+
 def onto_support(law: Distribution, values: Array) -> Array:
     """Angles moved by whole turns to where a circular law's CDF expects them; others unchanged."""
     if _family(law) not in _CIRCULAR:

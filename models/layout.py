@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ class Layout:
     dims: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     coords: Mapping[str, Sequence[Any] | Array] = field(default_factory=dict)
     integers: frozenset[str] = frozenset()
+    spelling: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)  # see `labels`
 
     @classmethod
     def scalars(cls, *names: str) -> Self:
@@ -36,7 +37,7 @@ class Layout:
 
     def only(self, names: Iterable[str]) -> "Layout":
         shapes = {name: self.shapes[name] for name in names}
-        return Layout(shapes, self.dims, self.coords, self.integers)
+        return replace(self, shapes=shapes)
 
     def axes(self, name: str) -> dict[str, Any]:
         """Each dimension of a variable with its coordinate."""
@@ -47,12 +48,15 @@ class Layout:
             for dim, length in zip(dims, shape, strict=True)
         }
 
+    def spelled_axes(self, name: str) -> Sequence[Any]:
+        return self.spelling.get(name) or list(self.axes(name).values())
+
     def labels(self) -> list[str]:
-        """A name for every element, as ArviZ writes it."""
+        """A name for every element, as ArviZ writes it, or by `spelling` as a user's file did."""
         return [
             f"{name}[{', '.join(map(str, index))}]" if index else name
             for name in self.shapes
-            for index in itertools.product(*self.axes(name).values())
+            for index in itertools.product(*self.spelled_axes(name))
         ]
 
     def split(self, flat: Array) -> dict[str, Array]:

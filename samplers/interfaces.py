@@ -93,7 +93,8 @@ class MeanField:
     `update(parameters)` returns them after one pass over the factors, `elbo(parameters)` scores
     them, and `factors(parameters)` names a frozen SciPy distribution for each variable.
     `start(rng)` gives dispersed parameters. Where a flat ELBO does not prove convergence,
-    `settled(parameters)` must hold as well.
+    `settled(parameters)` must hold as well. `start_at(values)` gives parameters near values of the
+    variables, in which NaN marks any that are left open.
     """
 
     update: Callable[[Parameters], Parameters]
@@ -101,6 +102,7 @@ class MeanField:
     factors: Callable[[Parameters], Mapping[str, Distribution]]
     start: Start | None = None
     settled: Callable[[Parameters], bool] = lambda _: True
+    start_at: Callable[[Mapping[str, Any]], Parameters] | None = None
 
 
 @dataclass(frozen=True)

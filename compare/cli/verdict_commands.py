@@ -95,6 +95,9 @@ def _starts(words: tuple[str, ...], shapes: dict[str, tuple[int, ...]]) -> list[
 @click.option("--map", "renames", multiple=True, metavar="OLD=NEW...", help="Rename columns.")
 @click.option("--var", multiple=True, metavar="NAME,...", help="Compare only these variables.")
 @click.option("--warmup", type=Count(), help="Draws to set aside. By default, found.")
+@click.option("--log-weights", metavar="COLUMN", help="Or 'none'. By default, found by name.")
+@click.option("--approximate", is_flag=True, help="Report the errors of a variational fit.")
+@click.option("--max-error", type=float, help="The largest error that such a fit may have.")
 @options.together(options.seed, options.prob, options.verdict)
 @options.together(options.report, options.save, options.as_json)
 def check(
@@ -119,7 +122,10 @@ def check(
     """
     if sum(map(bool, (name, pymc, against))) != 1:
         raise click.UsageError("give exactly one reference: --model, --pymc or --against")
-    settings = {key: rest.pop(key) for key in ("warmup", "prob", "alpha", "tolerance")}
+    passed = "warmup", "prob", "alpha", "tolerance", "log_weights", "approximate", "max_error"
+    settings = {key: rest.pop(key) for key in passed}
+    if str(settings["log_weights"]).lower() == "none" and settings["log_weights"]:
+        settings["log_weights"] = False
     if not name and (stray := [k for k, v in {**rest, "data": data}.items() if v is not None]):
         raise click.UsageError(f"--{stray[0]} goes with --model")
     inputs = options.check_outputs([*draws, *against, data], report, save=save)

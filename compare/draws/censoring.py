@@ -7,7 +7,21 @@ import numpy as np
 from truedraw.models.aliases import Array
 
 _DIGITS = 12  # rounding finer than this is no different from floating-point noise
-_TINY = 1e-290
+_TINY = 1e-290  # below this a double is about to underflow
+DOUBLE_NOISE, SINGLE_NOISE = 2.0**-50, 2.0**-23  # relative errors of a few operations
+LARGEST_COUNT = 1000  # whole numbers below this are counts, which nobody rounds
+FINEST_DISCRETE = 0.1  # in sds; a whole unit finer than this may be rounding of a large value
+SHORT_NUMBER = 1e5  # in units of its rounding
+ALIKE_GAPS, ALIKE_SHARE = 0.1, 0.2  # continuous draws have such gaps 1 time in 20
+OWN_GAPS, OWN_SHARE = 1.5, 0.9  # gaps this many steps wide are not those of plain rounding
+FEWEST_DISTINCT = 6  # fewer values share a factor, or have few digits, by chance
+SURE_MULTIPLE = 0.25  # of a unit; with more noise than this, anything looks like a multiple
+SHALLOWEST_UNDERFLOW = 1e-12  # of the largest value; zeros above that are no underflow
+UNDERFLOW_MARGIN = 1e3  # over the least value seen, which is a little above the true floor
+LATTICE_REPEATS = 4  # among 200 values; fewer do not suggest that they lie on a lattice
+RESAMPLED_SHARE = 0.4  # of values that recur; a chain's own ties stay far below it
+CONSTANT_NOISE = 1e-14  # relative; a variable that moves less is a constant
+CONSTANT_DIGITS = 1e-3  # relative rounding of a constant that counts as one sd: four digits pass
 
 
 @dataclass(frozen=True)
@@ -27,12 +41,14 @@ class Censoring:
     def given(self, reference: Array) -> "Censoring":
         """Small counts are never rounded: a chain that skips the odd ones is simply wrong."""
         flat = reference.reshape(len(reference), -1)[:, :2000]
-        return self._without(((flat == np.rint(flat)) & (np.abs(flat) < 1000)).all(axis=1))
+        return self._without(((flat == np.rint(flat)) & (np.abs(flat) < LARGEST_COUNT)).all(axis=1))
 
     def of_reference(self, values: Array) -> "Censoring":
         """A reference with few values is taken to be discrete, unless its unit is a fraction."""
         sd = values.std(axis=(1, 2))
-        return self._without((sd == 0) | ((self.unit[:, 0] >= 1) & (self.unit[:, 0] > sd / 10)))
+        return self._without(
+            (sd == 0) | ((self.unit[:, 0] >= 1) & (self.unit[:, 0] > FINEST_DISCRETE * sd))
+        )
 
     def _without(self, rows: Array) -> "Censoring":
         return replace(
@@ -54,7 +70,7 @@ class Censoring:
         """Censor other values (row, ...) in the same way."""
         flat = values.reshape(len(values), -1).copy()
         for row, x in enumerate(flat):
-            if self.noise[row] > 1e-10:
+            if self.noise[row] == SINGLE_NOISE:
                 x[:] = x.astype(np.float32)
             if self.unit[row] or np.isfinite(self.digits[row]):
                 step = np.maximum(self.unit[row], _digit_unit(x, self.digits[row]))
@@ -77,7 +93,9 @@ def _multiples(values: Array, unit: Array, noise: Array) -> Array:
     """Whether each row holds only multiples of its unit, and rounding noise could not fake that."""
     ratio = values / unit
     slack = noise * np.abs(ratio)
-    return np.asarray(((np.abs(ratio - np.rint(ratio)) <= slack) & (slack < 0.25)).all(axis=1))
+    return np.asarray(
+        ((np.abs(ratio - np.rint(ratio)) <= slack) & (slack < SURE_MULTIPLE)).all(axis=1)
+    )
 
 
 def detect(values: Array) -> Censoring:
@@ -86,62 +104,70 @@ def detect(values: Array) -> Censoring:
     picked = flat[:, np.linspace(0, flat.shape[1] - 1, 200).astype(int)]
     with np.errstate(all="ignore"):
         single = (picked == picked.astype(np.float32)).all(axis=1, keepdims=True)
-        noise = np.where(single, 2.0**-23, 2.0**-50)
+        noise = np.where(single, SINGLE_NOISE, DOUBLE_NOISE)
         unit, digits = np.zeros_like(noise), np.full_like(noise, np.inf)
         # Most draws are not rounded at all, which one test shows.
         finest = _digit_unit(picked, np.array(_DIGITS))
-        for row in np.flatnonzero(single[:, 0] | _multiples(picked, finest, np.array(2.0**-50))):
+        for row in np.flatnonzero(
+            single[:, 0] | _multiples(picked, finest, np.array(DOUBLE_NOISE))
+        ):
             unit[row], digits[row] = _rounding(flat[row])
-        exact = _multiples(picked, unit, np.array(2.0**-50)) & (unit[:, 0] > 1e-6)
-        noise[exact & (np.abs(picked).max(axis=1) < 1e5 * unit[:, 0])] = 2.0**-50
+        exact = _multiples(picked, unit, np.array(DOUBLE_NOISE)) & (unit[:, 0] > 8 * SINGLE_NOISE)
+        # Short numbers such as 0.5 fit single precision without having been stored in it.
+        noise[exact & (np.abs(picked).max(axis=1) < SHORT_NUMBER * unit[:, 0])] = DOUBLE_NOISE
     floor = np.full_like(noise, _TINY)
     for row in np.flatnonzero((flat == 0).any(axis=1)):
         # Samplers underflow at different depths: 1e-308, 1e-45 in single precision, 1e-16 by 1 - x.
         sizes = np.abs(flat[row])
         smallest = sizes[sizes > 0].min(initial=np.inf)
-        floor[row] = np.clip(1e3 * smallest, _TINY, 1e-12 * (sizes.max() or 1.0))
+        floor[row] = np.clip(
+            UNDERFLOW_MARGIN * smallest, _TINY, SHALLOWEST_UNDERFLOW * (sizes.max() or 1.0)
+        )
     lattices = {}
-    repeats = (np.diff(np.sort(picked, axis=1), axis=1) == 0).sum(axis=1) > 4
+    repeats = (np.diff(np.sort(picked, axis=1), axis=1) == 0).sum(axis=1) > LATTICE_REPEATS
     for row in np.flatnonzero(repeats):
         points = np.unique(flat[row])
         step = np.maximum(unit[row], _digit_unit(points[1:], digits[row]))
-        if _evenly_spaced(points) and np.mean(np.diff(points) > 1.5 * step) > 0.9:
+        if _evenly_spaced(points) and np.mean(np.diff(points) > OWN_GAPS * step) > OWN_SHARE:
             lattices[int(row)] = points
     return Censoring(unit, digits, floor, noise, lattices)
 
 
 def _evenly_spaced(points: Array) -> bool:
-    """Whether neighbouring gaps are alike, which for continuous draws happens 1 time in 20."""
+    """Whether neighbouring gaps are alike, by three standard errors more than chance allows."""
     gaps = np.diff(points)
-    alike = np.abs(np.diff(gaps)) < 0.1 * gaps[1:]
-    return bool(alike.size and alike.mean() > 0.2 + 1.5 / np.sqrt(alike.size))
+    alike = np.abs(np.diff(gaps)) < ALIKE_GAPS * gaps[1:]
+    return bool(alike.size and alike.mean() > ALIKE_SHARE + 1.5 / np.sqrt(alike.size))
 
 
 def recurs_irregularly(chains: Array) -> bool:
     """Whether the chains often come back to earlier values that no rounding explains."""
     flat = chains[:, :50_000].ravel()
     points, visits = np.unique(flat[np.append(True, flat[1:] != flat[:-1])], return_counts=True)
-    return bool(np.mean(visits > 1) > 0.4 and not _evenly_spaced(points))
+    return bool(np.mean(visits > 1) > RESAMPLED_SHARE and not _evenly_spaced(points))
 
 
 def unify_constants(values: Array, reference: Array) -> tuple[Array, Array]:
-    """Where the reference is constant but for floating-point noise, remove that from both."""
-    middle = reference[:, :1, :1].copy()
-    for row in np.flatnonzero(np.ptp(reference, axis=(1, 2)) <= 1e-14 * np.abs(middle.ravel())):
-        reference[row] = middle[row]
-        values[row] = np.where(
-            np.isclose(values[row], middle[row], 1e-6, 0), middle[row], values[row]
+    """Where the reference is constant but for noise, remove noise and rounding from both."""
+    middle = reference[:, 0, 0].copy()
+    for row in np.flatnonzero(np.ptp(reference, axis=(1, 2)) <= CONSTANT_NOISE * np.abs(middle)):
+        reference[row] = constant = middle[row]
+        unit = _rounding(np.array([constant]))[0]
+        reach = max(
+            8 * SINGLE_NOISE * abs(constant),
+            min(unit / 2, 5 * CONSTANT_DIGITS * abs(constant)) * (unit < 1),
         )
+        values[row] = np.where(np.abs(values[row] - constant) <= reach, constant, values[row])
     return values, reference
 
 
 def blur(before: Array, after: Array) -> Array:
-    """Each row's rounding error in its own sds. A constant is allowed four digits."""
+    """Each row's rounding error in its own sds."""
     before, after = (x.reshape(len(x), -1)[:, :20_000] for x in (before, after))
     size = np.maximum(np.abs(before).max(axis=1, keepdims=True), _TINY)
     sd = (before / size).std(axis=1)
     error = np.sqrt(np.square((after - before) / size).mean(axis=1))
-    return np.asarray(error / np.where(sd > 1e-14, sd, 1e-3))
+    return np.asarray(error / np.where(sd > CONSTANT_NOISE, sd, CONSTANT_DIGITS))
 
 
 def _rounding(values: Array) -> tuple[float, float]:
@@ -153,9 +179,9 @@ def _rounding(values: Array) -> tuple[float, float]:
     single = (distinct == distinct.astype(np.float32)).all()
     top = np.floor(np.log10(np.abs(distinct).max()))
     # A few values are multiples of 5 or 2 by chance, so such units need many in support.
-    factors = (10, 5, 2.5, 2, 1.25) if distinct.size >= 6 else (10,)
+    factors = (10, 5, 2.5, 2, 1.25) if distinct.size >= FEWEST_DISTINCT else (10,)
     units = [f * 10.0 ** (top - k) for k in range(1, _DIGITS + 1) for f in factors]
-    for noise in (2.0**-50, 2.0**-23)[: 1 + single]:
+    for noise in (DOUBLE_NOISE, SINGLE_NOISE)[: 1 + single]:
         tolerance = np.array(noise)
         unit = next((u for u in units if _multiples(distinct, np.array(u), tolerance)[0]), 0.0)
         digits = next(
@@ -168,6 +194,8 @@ def _rounding(values: Array) -> tuple[float, float]:
         )
         if unit or np.isfinite(digits):
             break
-    if distinct.size < 6:  # too few values to show a unit above 1, or a limit on digits
+    if (
+        distinct.size < FEWEST_DISTINCT
+    ):  # too few values to show a unit above 1, or a limit on digits
         return min(unit, 1.0), np.inf
     return unit, digits

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from truedraw.models import Layout
-from truedraw.models.aliases import Array, Values
+from truedraw.models.aliases import Array, Size, Values
 from truedraw.models.layout import tree
 
 type DrawSource = Any  # a DataTree, a dict of arrays, a DataFrame, an array, or paths
@@ -35,6 +35,10 @@ class Draws:
         """Views shaped (chain, draw, ...)."""
         return self.layout.split(np.moveaxis(self.values, 0, -1))
 
+    def having(self, changed: Values) -> "Draws":
+        """These draws with other values for some variables."""
+        return Draws.of(self.variables() | dict(changed), self.layout) if changed else self
+
 
 def as_tree(source: DrawSource, shapes: Mapping[str, tuple[int, ...]] | None = None) -> xr.DataTree:
     """`shapes` tells an array (draw, ...) of one chain from one of (chain, draw)."""
@@ -47,9 +51,9 @@ def as_tree(source: DrawSource, shapes: Mapping[str, tuple[int, ...]] | None = N
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "x")
     if isinstance(source, xr.Dataset):
-        if "sample" in source.indexes:  # as az.extract stacks them
-            source = source.unstack("sample")
-        return tree(posterior=source)
+        return tree(posterior=_unstacked(source) if "sample" in source.dims else source)
+    if hasattr(source, "to_pandas"):  # polars and Arrow
+        source = source.to_pandas()
     if isinstance(source, pd.Series):
         source = source.to_frame(source.name or "x")
     if isinstance(source, pd.DataFrame):
@@ -61,22 +65,46 @@ def as_tree(source: DrawSource, shapes: Mapping[str, tuple[int, ...]] | None = N
         from ..files import read_draws
 
         return read_draws(*paths)
-    if isinstance(source, np.ndarray | Sequence):
+    if isinstance(source, Sequence) or hasattr(source, "__array__"):
         source = {next(iter(shapes)) if shapes and len(shapes) == 1 else "x": source}
     if not isinstance(source, Mapping):
         raise TypeError(
             "draws must be a DataTree, a dict of (chain, draw, ...) arrays, a DataFrame or paths; "
             f"got {type(source).__name__}"
         )
-    arrays = {str(k): _with_chains(k, v, (shapes or {}).get(k, ())) for k, v in source.items()}
+    arrays = _with_chains({str(k): _numbers(k, v) for k, v in source.items()}, shapes or {})
     sizes = {name: array.shape[:2] for name, array in arrays.items()}
     if len(set(sizes.values())) != 1:
         raise ValueError(f"every variable needs the same (chain, draw) shape; got {sizes}")
     return tree(posterior=Layout({k: v.shape[2:] for k, v in arrays.items()}).dataset(arrays))
 
 
-def _with_chains(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+def _unstacked(source: xr.Dataset) -> xr.Dataset:
+    """Chains in order again, from `az.extract`, which may have shuffled them and kept only some."""
+    count = source.sizes["sample"]
+    chain = source["chain"].to_numpy() if "chain" in source.coords else np.zeros(count)
+    draw = source["draw"].to_numpy() if "draw" in source.coords else np.arange(count)
+    order = np.lexsort((draw, chain))
+    chains = np.split(order, np.unique(chain[order], return_index=True)[1][1:])
+    rows = np.array([each[: min(map(len, chains))] for each in chains])
+    plain = source.drop_vars(["sample", "chain", "draw"], errors="ignore")
+    return plain.isel(sample=xr.Variable(("chain", "draw"), rows))
+
+
+def _with_chains(arrays: dict[str, Array], shapes: Mapping[str, Size]) -> dict[str, Array]:
+    """One chain has no axis of its own. Any variable that shows this speaks for all."""
+    one_chain = {name: x.ndim == 1 or x.shape[1:] == shapes.get(name) for name, x in arrays.items()}
+    lengths, seconds = ({x.shape[axis : axis + 1] for x in arrays.values()} for axis in (0, 1))
+    if len(lengths) == 1 and (
+        any(one_chain.values()) or (len(seconds) > 1 and max(lengths) > max(seconds))
+    ):
+        one_chain = dict.fromkeys(arrays, True)
+    return {name: x[None] if one_chain[name] else x for name, x in arrays.items()}
+
+
+def _numbers(name: str, values: Any) -> Array:
     try:
+        values = values if isinstance(values, np.ndarray) else np.asarray(values)
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
         array = np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
@@ -86,7 +114,7 @@ def _with_chains(name: str, values: Any, shape: tuple[int, ...]) -> Array:
         ) from None
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"there are no draws of {name}: its shape is {array.shape}")
-    return array[None] if array.ndim == 1 or array.shape[1:] == shape else array
+    return array
 
 
 def layout_in(group: xr.Dataset) -> Layout:

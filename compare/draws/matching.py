@@ -1,6 +1,8 @@
 """Draws in any accepted form, matched by name to the reference's variables."""
 
+import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -28,10 +30,13 @@ def match(
     _rename(columns, rename or {})
     available, notes = ", ".join(list(columns)[:12]) or "nothing", []
     found: dict[str, Array] = {}
+    spelling: dict[str, list[list[str]]] = {}
     for name, shape in wanted.shapes.items():
         alike = [key for key in columns if key.lower() == name.lower() and key not in wanted.shapes]
         if name in columns or len(alike) == 1:
-            found[name] = _aligned(columns.pop(name if name in columns else alike[0]), name, wanted)
+            column = columns.pop(name if name in columns else alike[0])
+            found[name], labels = _aligned(column, name, wanted)
+            spelling |= {name: labels} if labels else {}
         elif shape and any(key.startswith(f"{name}[") for key in columns):
             found[name] = _assembled(columns, name, wanted)
     missing = [name for name in wanted.shapes if name not in found]
@@ -46,7 +51,7 @@ def match(
     if columns:
         notes.append(f"Not compared, having no match in the reference: {', '.join(columns)}.")
     memory.require_memory(3 * sum(array.size for array in found.values()), "comparing these draws")
-    return Draws.of(found, wanted.only(found)), notes
+    return Draws.of(found, replace(wanted.only(found), spelling=spelling)), notes
 
 
 def _rename(columns: dict[str, xr.DataArray], rename: Mapping[str, str]) -> None:
@@ -77,31 +82,49 @@ def _assembled(columns: dict[str, xr.DataArray], name: str, wanted: Layout) -> A
     return stacked.reshape(stacked.shape[:2] + wanted.shapes[name])
 
 
-def _aligned(variable: xr.DataArray, name: str, wanted: Layout) -> Array:
-    """Elements go by label where both sides have the same ones, and else by position."""
+def _aligned(variable: xr.DataArray, name: str, wanted: Layout) -> tuple[Array, list[list[str]]]:
+    """Elements go by label where both sides have the same ones, and else by position.
+
+    The labels of each axis come too, if the draws have their own.
+    """
     axes, shape = wanted.axes(name), wanted.shapes[name]
     if set(variable.dims[2:]) == set(axes):
         variable = variable.transpose("chain", "draw", *axes)
     values = variable.to_numpy()
     if values.shape[2:] != shape:
         if [n for n in values.shape[2:] if n > 1] == [n for n in shape if n > 1]:
-            return values.reshape(values.shape[:2] + shape)
+            return values.reshape(values.shape[:2] + shape), []
         raise ValueError(
             f"{name} has shape {shape} in the reference, so its draws need the shape "
             f"(chain, draw, *{shape}); got {values.shape}"
         )
-    for axis, (dim, labels) in enumerate(zip(variable.dims[2:], axes.values(), strict=True), 2):
-        if dim not in variable.coords:
+    theirs = [list(map(_text, labels)) for labels in axes.values()]
+    spelled = list(theirs)
+    for axis, (dim, want) in enumerate(zip(variable.dims[2:], theirs, strict=True)):
+        have = _labels(variable, str(dim))
+        if have is None or have == want:
             continue
-        have, want = [str(x) for x in variable[dim].to_numpy()], [str(x) for x in labels]
-        if have == want:
-            continue
-        if set(have) == set(want) and not _is_index(have):
+        if set(have) == set(want):
             position = {label: index for index, label in enumerate(have)}
-            values = values.take([position[label] for label in want], axis=axis)
-        elif not (_is_index(have) or _is_index(want)):
+            values = values.take([position[label] for label in want], axis=axis + 2)
+        elif _is_index(have) or _is_index(want):
+            spelled[axis] = have
+        else:
             raise ValueError(f"{name} is labelled {have[:8]}, but the reference has {want[:8]}")
-    return values
+    return values, [] if spelled == theirs else spelled
+
+
+def _labels(variable: xr.DataArray, dim: str) -> list[str] | None:
+    """None where the coordinate is only the numbering that ArviZ gives to a bare array."""
+    if dim not in variable.coords:
+        return None
+    labels = list(map(_text, variable[dim].to_numpy()))
+    unnamed = re.search(r"_dim_\d+$", dim) and not variable[dim].attrs.get("written")
+    return None if unnamed and labels == list(map(str, range(len(labels)))) else labels
+
+
+def _text(label: object) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _is_index(labels: list[str]) -> bool:

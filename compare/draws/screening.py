@@ -1,4 +1,6 @@
-"""Faults that show in the draws alone: leftover warm-up, copies, NaN and short chains."""
+"""Faults that show in the draws alone: copies, tangled chains, NaN and short chains."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
@@ -9,6 +11,15 @@ from .forms import Draws
 from .standard_errors import estimate
 
 FEWEST_DRAWS = 50  # a chain
+FURTHEST = 3  # robust sds; holding values within it stops one outlier from deciding anything
+FEWEST_INTERLEAVED = 1000  # draws; in fewer, a peak of the autocorrelation may be noise
+PEAK_CORRELATION, PEAK_RATIO = 0.2, 3  # at the walkers' lag, over all shorter ones
+SUSPECT_CORRELATION = 0.2  # of two chains' moves, past which they are tested
+SURE_ERRORS = 7  # standard errors; the most alike of many pairs stays below this by chance
+COPY_CORRELATION, COPY_MOVES = 0.999, 20  # a copy needs no test, unless it hardly moves
+FEWEST_MOVES = 200  # with fewer, a repeated stretch could be chance
+COARSE_VALUES = 0.08  # chance of a tie past which stretches of 32 values recur by chance
+REPEATED_SHARE = 0.1  # of stretches; a few may recur where chains meet a common start
 
 
 def unusable(draws: Draws) -> str | None:
@@ -32,14 +43,14 @@ def unusable(draws: Draws) -> str | None:
 
 
 def standardised(values: Array) -> Array:
-    """Distance from the bulk of the chains' second halves, in robust sds held within 3."""
+    """Distance from the bulk of the chains' second halves, in robust sds held within `FURTHEST`."""
     late = values[:, :, values.shape[2] // 2 :]
     few = np.sort(late[:, :, :: max(1, late[0].size // 500)].reshape(len(values), -1), axis=1)
     low, middle, high = (few[:, int(q * few.shape[1])] for q in (0.16, 0.5, 0.84))
     scale = np.where(high > low, (high - low) / 2, few[:, -1] - few[:, 0] + 1e-300)
     with np.errstate(over="ignore"):
         z = ((values - middle[:, None, None]) / scale[:, None, None]).astype(np.float32)
-    return np.asarray(np.clip(z, -3, 3, out=z))
+    return np.asarray(np.clip(z, -FURTHEST, FURTHEST, out=z))
 
 
 def interleaved(values: Array) -> int:
@@ -47,14 +58,18 @@ def interleaved(values: Array) -> int:
 
     Its autocorrelation then skips the short lags, where a standard error would look for it.
     """
-    if values.shape[1] > 1 or values.shape[2] < 1000:
+    if values.shape[1] > 1 or values.shape[2] < FEWEST_INTERLEAVED:
         return 1
     z = standardised(values[:8, :, -200_000:])[:, 0]
     z -= z.mean(axis=1, keepdims=True)
     covariance = fft.irfft(np.square(np.abs(fft.rfft(z, 2 * z.shape[1]))).sum(axis=0))
     correlation = covariance[: int(z.shape[1] ** 0.5)] / max(covariance[0], 1e-30)
     lag = 2 + int(correlation[2:].argmax())
-    return lag if correlation[lag] > 0.2 + 3 * np.abs(correlation[1:lag]).max() else 1
+    return (
+        lag
+        if correlation[lag] > PEAK_CORRELATION + PEAK_RATIO * np.abs(correlation[1:lag]).max()
+        else 1
+    )
 
 
 def distinct_chains(values: Array) -> list[int]:
@@ -68,11 +83,14 @@ def distinct_chains(values: Array) -> list[int]:
     copies = set()
     for each in moves:  # one parameter in step is enough
         correlation = np.tril(each @ each.T, -1)
-        for chain in np.flatnonzero(correlation.max(axis=1) > 0.2):
+        for chain in np.flatnonzero(correlation.max(axis=1) > SUSPECT_CORRELATION):
             other = correlation[chain].argmax()
             together = estimate((each[chain] * each[other])[None])
-            alike = correlation[chain, other] > 0.999 and np.count_nonzero(each[chain]) > 20
-            if alike or together.mean > 7 * np.sqrt(together.error_variance):
+            alike = (
+                correlation[chain, other] > COPY_CORRELATION
+                and np.count_nonzero(each[chain]) > COPY_MOVES
+            )
+            if alike or together.mean > SURE_ERRORS * np.sqrt(together.error_variance):
                 copies.add(int(chain))
     return [chain for chain in range(values.shape[1]) if chain not in copies]
 
@@ -83,10 +101,18 @@ def repeats_itself(values: Array) -> bool:
     row = values[np.count_nonzero(np.diff(first, axis=1), axis=1).argmax(), :, :50_000].ravel()
     moved = row[np.append(True, row[1:] != row[:-1])]
     shares = np.unique(moved[:5000], return_counts=True)[1] / len(moved[:5000])
-    if len(moved) < 200 or shares @ shares > 0.08:  # among a few values, stretches recur by chance
+    if len(moved) < FEWEST_MOVES or shares @ shares > COARSE_VALUES:
         return False
     hashes = moved.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for lag in 1, 2, 4, 8, 16:  # each pass doubles the stretch that a hash covers
         hashes = (hashes[:-lag] ^ (hashes[:-lag] >> np.uint64(29))) * np.uint64(31) + hashes[lag:]
     hashes.sort()
-    return bool(np.mean(hashes[1:] == hashes[:-1]) > 0.1)
+    return bool(np.mean(hashes[1:] == hashes[:-1]) > REPEATED_SHARE)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something that rules out "agrees" without proving a difference."""
+
+    problem: str
+    advice: str

@@ -8,13 +8,18 @@ from .blocks import row_blocks
 from .screening import standardised
 from .standard_errors import batch_means, batch_starts, long_run
 
+MARGIN = 3.0  # standard errors, over the largest that chance gives among the stretches tried
+STRETCHES = 40  # about as many independent ones as are tried for each parameter
+TAIL_FACTOR = 2.5  # a transient's tail outlasts the stretch in which it shows most
+LEAST_VARIANCE = 1e-4  # of a score, so that a nearly constant second half proves nothing
+
 
 def find_warmup(values: Array) -> int:
     """How many draws at the start of every chain are unlike the second half; at most half.
 
     The reference plays no part, so the search cannot shop for a favourable verdict.
     """
-    threshold = 3.0 + np.sqrt(2 * np.log(40 * len(values)))
+    threshold = MARGIN + np.sqrt(2 * np.log(STRETCHES * len(values)))
     found = max(
         max(_far_start(values[block]), _different_start(values[block], threshold))
         for block in row_blocks(values, 5e5)
@@ -46,11 +51,10 @@ def _different_start(values: Array, threshold: float) -> int:
     error_variance, df = long_run(late)
     excess = (means[..., :half] - late.mean(axis=(1, 2), keepdims=True)).mean(axis=1)
     share = np.arange(1, half + 1) / late.shape[2]
-    error = np.sqrt((error_variance[:, None] + 1e-4 / late[0].size) * (1 / share + 1))
+    error = np.sqrt((error_variance[:, None] + LEAST_VARIANCE / late[0].size) * (1 / share + 1))
     strength = np.abs(excess.cumsum(axis=1) / np.arange(1, half + 1)) / error
     # An error that is itself uncertain needs a higher threshold, as under Student's t.
     limit = np.sqrt(df * np.expm1(np.minimum(threshold**2 / df, 2)))
     varies = late.std(axis=(1, 2)) > 0
     ends = strength.argmax(axis=1)[(strength.max(axis=1) > np.maximum(limit, threshold)) & varies]
-    # A transient's tail outlasts the stretch in which it shows most.
-    return int(2.5 * starts[ends.max() + 1]) if ends.size else 0
+    return int(TAIL_FACTOR * starts[ends.max() + 1]) if ends.size else 0

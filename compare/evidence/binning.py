@@ -1,7 +1,8 @@
 """A reference made ready to measure one set of draws: its cuts, scores and own error."""
 
+import math
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,19 +12,14 @@ from truedraw.models.laws import is_discrete
 
 from ..draws import censoring
 from ..draws.censoring import Censoring
+from ..draws.fits import Fit
 from ..draws.forms import Draws
+from ..draws.screening import Doubt
 from ..references.kinds import ExactReference, Reference
 from . import extremes, scores
+from .extremes import Extreme
 
 COARSEST = 0.35  # rounding error, in sds: that of a step of 1.2 sds
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """Something that rules out "agrees" without proving a difference."""
-
-    problem: str
-    advice: str
 
 
 @dataclass(frozen=True)
@@ -31,8 +27,7 @@ class BinnedDraws:
     """Rows are the parameters, then any of the closed form's pivots that are not parameters.
 
     `sample` holds the reference's own binned draws. It is None where the probabilities are exact,
-    and then the rows `joint` are independent under the reference. `extreme_chances` bounds, for
-    each parameter, the chance that right draws reach as far out as these did.
+    and then the rows `joint` are independent under the reference. `values` has each row's draws.
     """
 
     labels: list[str]
@@ -40,9 +35,12 @@ class BinnedDraws:
     probabilities: Array
     bins: Array
     joint: Array
-    extreme_chances: Array
+    values: list[Array]
+    parameters: int
+    extremes: list[Extreme]
     doubts: list[Doubt]
     sample: Array | None = None
+    sample_ess: float = math.inf
     blur: float = 0.0  # the largest rounding error, in sds
     tables: Array = field(init=False)
 
@@ -50,6 +48,25 @@ class BinnedDraws:
         same = self.sample is None  # exact probabilities are alike in every row
         tables = scores.score_tables(self.probabilities[:1] if same else self.probabilities)
         self.__dict__["tables"] = np.broadcast_to(tables, (len(self.bins), *tables.shape[1:]))
+
+    def only(self, rows: list[int], values: list[Array]) -> "BinnedDraws":
+        """Some rows, with other draws in place of theirs."""
+        bins = scores.to_bins(np.array(values), self.cuts[rows])
+        sample = None if self.sample is None else self.sample[rows]
+        labels, everyone = [self.labels[row] for row in rows], np.arange(len(rows))
+        return BinnedDraws(
+            labels,
+            self.cuts[rows],
+            self.probabilities[rows],
+            bins,
+            everyone,
+            values,
+            len(rows),
+            [],
+            [],
+            sample,
+            self.sample_ess,
+        )
 
 
 def seed_from(values: Array) -> int:
@@ -67,38 +84,57 @@ def _rank(law: Distribution) -> int:
     return np.ndim(law.support()[0])
 
 
-def bin_against(reference: Reference, draws: Draws, ess: float) -> BinnedDraws:
-    """`ess` is that of the draws, and sets how finely a closed form is simulated."""
+def bin_against(reference: Reference, fit: Fit) -> BinnedDraws:
+    draws = fit.independent
     if isinstance(reference, ExactReference):
+        lost, exact = censoring.detect(draws.values), reference.exact
         tied = not reference.derived.isdisjoint(draws.layout.shapes)
-        return from_exact(draws, reference.exact, ess, tied)
+        binned = _from_exact(draws, exact, lost, fit.ess, tied)
+        stretches = extremes.after_start(fit.draws, fit.warmup, fit.searched)
+        outside = extremes.impossible(stretches, *_bounds(exact, draws.layout), lost)
+        return replace(binned, extremes=outside + binned.extremes)
     sample = reference.fit.independent
     if sample.layout.shapes.keys() != draws.layout.shapes.keys():
         sample = Draws.of(sample.variables(), draws.layout)
-    return from_sample(draws, sample.values, reference.ess)
+    # The reference's draws may have been rounded as well.
+    values = censoring.detect(sample.values).of_reference(sample.values).apply(draws.values)
+    lost, ess = censoring.detect(draws.values), (fit.ess, reference.ess)
+    return _sampled(Draws(values, draws.layout), sample.values, lost, ess, None)
 
 
-def from_exact(draws: Draws, exact: Exact, ess: float, derived: bool = False) -> BinnedDraws:
+def _bounds(exact: Exact, layout: Layout) -> tuple[Array, Array]:
+    known = {name: law.support() for name, law in exact.marginals.items()} | dict(exact.bounds)
+    low, high = (
+        layout.join(
+            {x: np.broadcast_to(known[x][end], shape) for x, shape in layout.shapes.items()}
+        )
+        for end in (0, 1)
+    )
+    return low, high
+
+
+def _from_exact(
+    draws: Draws, exact: Exact, lost: Censoring, ess: float, derived: bool
+) -> BinnedDraws:
     """Exact probabilities where the draws are fine enough for them; else simulated draws."""
     layout, values = draws.layout, draws.values
-    lost = censoring.detect(values)
     laws = [exact.marginals[name] for name in layout.shapes if name in exact.marginals]
-    chances = extremes.under_laws(draws, laws, lost) if laws else None
+    odd = extremes.under_laws(draws, laws, lost, ess) if laws else None
     whole = len(layout.shapes) == len(exact.layout.shapes)
     rng = np.random.default_rng(seed_from(values))
-    if chances is not None and (layout.size == 1 or (whole and not derived)):
+    if odd is not None and (layout.size == 1 or (whole and not derived)):
         with np.errstate(all="ignore"):
             found = _analytic(draws, exact if whole else None, laws, lost)
         if found:
-            labels, cuts, bins, joint = found
+            labels, cuts, bins, joint, rows = found
             shares = np.tile(np.diff(scores.LEVELS, prepend=0, append=1), (len(bins), 1))
             doubts = _resampled(values)
             if layout.size > len(layout.shapes):
                 doubts += _broken_sums(draws, Draws.of(exact.sample((1, 4), rng), layout), lost)
-            return BinnedDraws(labels, cuts, shares, bins, joint, chances, doubts)
+            return BinnedDraws(labels, cuts, shares, bins, joint, rows, layout.size, odd, doubts)
     size = int(max(4000, min(max(20_000, 10 * ess), 1e6, 1e7 / layout.size)))
     simulated = Draws.of(exact.sample((4, size // 4), rng), layout)
-    return _sampled(draws, simulated.values, lost, size, chances)
+    return _sampled(draws, simulated.values, lost, (ess, size), odd)
 
 
 def _resampled(values: Array) -> list[Doubt]:
@@ -111,8 +147,8 @@ def _resampled(values: Array) -> list[Doubt]:
 
 def _analytic(
     draws: Draws, exact: Exact | None, laws: list[Distribution], lost: Censoring
-) -> tuple[list[str], Array, Array, Array] | None:
-    """Labels, cuts, bins and independent rows; None if rounding could bias them visibly."""
+) -> tuple[list[str], Array, Array, Array, list[Array]] | None:
+    """Labels, cuts, bins, independent rows and values; None if rounding could bias them visibly."""
     labels, cuts, count = draws.layout.labels(), _quantiles(laws), draws.values[0].size
     gaps = np.diff(cuts[:, 1:], axis=1)
     blur = lost.half_step(cuts[:, 1:]) * np.sqrt(count)
@@ -122,7 +158,7 @@ def _analytic(
         return None
     bins = scores.to_bins(draws.values, cuts)
     if exact is None or exact.pivots is None:
-        return labels, cuts, bins, np.arange(len(labels))
+        return labels, cuts, bins, np.arange(len(labels)), list(draws.values)
 
     def pivots_of(values: Array) -> Draws:
         pivots = exact.to_pivots(Draws(values, draws.layout).variables())
@@ -143,25 +179,27 @@ def _analytic(
     names = pivots.layout.labels()
     new = [index for index, name in enumerate(names) if name not in rows]
     joint = np.array([rows.setdefault(name, len(rows)) for name in names])
-    return list(rows), np.vstack([cuts, pivot_cuts[new]]), np.vstack([bins, pivot_bins[new]]), joint
-
-
-def from_sample(draws: Draws, sample: Array, ess: float) -> BinnedDraws:
-    """Against other draws, which may have been rounded as well."""
-    values = censoring.detect(sample).of_reference(sample).apply(draws.values)
-    return _sampled(Draws(values, draws.layout), sample, censoring.detect(draws.values), ess, None)
+    cuts, bins = np.vstack([cuts, pivot_cuts[new]]), np.vstack([bins, pivot_bins[new]])
+    return list(rows), cuts, bins, joint, [*draws.values, *(pivots.values[i] for i in new)]
 
 
 def _sampled(
-    draws: Draws, sample: Array, lost: Censoring, ess: float, chances: Array | None
+    draws: Draws,
+    sample: Array,
+    lost: Censoring,
+    ess: tuple[float, float],
+    odd: list[Extreme] | None,
 ) -> BinnedDraws:
-    """Cut at the quantiles of reference draws, once they are censored like these."""
+    """Cut at the quantiles of reference draws, once they are censored like these.
+
+    `ess` is that of the draws and of the sample, and `odd` what exact marginals have shown.
+    """
     labels, units, lost = draws.layout.labels(), lost.unit[:, 0], lost.given(sample)
     values, censored = censoring.unify_constants(lost.apply(draws.values), lost.apply(sample))
     ordered = np.sort(censored.reshape(len(censored), -1), axis=1)
     cuts = ordered[:, (np.maximum(scores.LEVELS, scores.LEVELS[1]) * ordered.shape[1]).astype(int)]
     # Two programs may spell the same discrete value a bit or two apart.
-    slack = 2.0**-50 * np.abs(cuts) + 1e-300
+    slack = censoring.DOUBLE_NOISE * np.abs(cuts) + 1e-300
     cuts[:, 0] -= slack[:, 0]
     cuts[:, 1:] += slack[:, 1:]
     sample_bins = scores.to_bins(censored, cuts)
@@ -174,8 +212,8 @@ def _sampled(
         if np.mean(sample[row] % units[row] != 0) > 0.2:
             problem = f"{labels[row]} takes only multiples of {units[row]:g}, unlike the reference"
             doubts.append(Doubt(problem, "Check that the proposal can reach every value."))
-    if chances is None:
-        chances = extremes.under_sample(values, ordered, ess)
+    if odd is None:
+        odd = extremes.under_sample(values, censored, ordered, ess)
         if found := extremes.outlier(values, ordered):
             problem = f"{labels[found[0]]} reaches {found[1]:.6g}, far beyond the reference's draws"
             doubts.append(Doubt(problem, "If that is a real tail, lengthen the reference."))
@@ -186,9 +224,12 @@ def _sampled(
         scores.shares(sample_bins),
         scores.to_bins(values, cuts),
         np.arange(len(values)),
-        chances,
+        list(values),
+        len(values),
+        odd,
         doubts,
         sample_bins,
+        ess[1],
         float(blur.max()),
     )
 

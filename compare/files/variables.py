@@ -97,7 +97,7 @@ def _assemble(source: str, chain: pd.DataFrame, notes: list[str]) -> xr.Dataset:
         dims = [f"{base}_dim_{k}" for k in range(len(axes))]
         variables[base] = xr.Variable(("chain", "draw", *dims), values)
         for dim, axis in zip(dims, axes, strict=True):
-            coords[dim] = np.array(axis)
+            coords[dim] = xr.Variable(dim, np.array(axis), {"written": 1})  # not mere positions
     if clash := variables.keys() & {"chain", "draw", *coords}:
         name = clash.pop()
         notes.append(f"The variable {name} is named {name}_, since {name} is a dimension.")

@@ -23,6 +23,7 @@ class ExactReference:
     name: str = "exact"
     title: str = "the closed form"
     derived: frozenset[str] = frozenset()
+    assumes_independence: bool = False  # it was given as marginals alone
     ess = math.inf
 
     def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
@@ -37,19 +38,23 @@ class SampledReference:
     fit: Fit
     name: str
     title: str
+    least_ess: float = 100
 
     @property
     def ess(self) -> float:
         return self.fit.ess
 
     def summary(self, layout: Layout, prob: float) -> pd.DataFrame:
-        return self.fit.summary.loc[layout.labels()]
+        own = self.fit.draws.layout
+        rows = layout.join(own.split(np.arange(own.size))).astype(int)
+        return self.fit.summary.iloc[rows].set_axis(layout.labels())
 
     def problems(self) -> list[str]:
         """A reference must pass its own diagnostics before it is trusted."""
         diverged = divergence_problem(self.fit.tree)
-        least = 400 if self.name == "pymc" else 100
-        return self.fit.problems(least) + ([diverged] if diverged else [])
+        odd = self.fit.odd_chain
+        others = [odd and odd.problem, diverged]
+        return self.fit.problems(self.least_ess) + [each for each in others if each]
 
 
 type Reference = ExactReference | SampledReference
@@ -85,6 +90,7 @@ def from_distribution(reference: Any, name: str) -> ExactReference:
         return {key: laws.draw(law, size, rng) for key, law in given.items()}
 
     layout = Layout({key: value.shape[2:] for key, value in trial.items()})
-    return ExactReference(
-        Exact(layout, given if univariate else {}, sample), title="the distribution"
-    )
+    bounds = {key: laws.bounds(law, layout.shapes[key]) for key, law in given.items()}
+    exact = Exact(layout, given if univariate else {}, sample, bounds=bounds)
+    apart = len(given) > 1 or (univariate and layout.size > 1)
+    return ExactReference(exact, title="the distribution", assumes_independence=apart)

@@ -31,7 +31,7 @@ class View:
         self.chained = {
             name: result
             for name, result in report.results.items()
-            if result.fit and result.status != "approximate"
+            if result.fit and not result.approximate
         }
         trusted = [result for result in report.results.values() if result.status == "reference"]
         self.base = (trusted or list(report.results.values()))[-1]

@@ -19,6 +19,7 @@ class Judgement:
 
     `detectable` holds the errors in location (sds), spread (a fraction) and correlation that would
     be found nine times in ten. `more_draws` is how many more, in all, a verdict needs.
+    `updates` has a verdict on each variable, if they were tested against the model's density.
     """
 
     verdict: Verdict
@@ -30,11 +31,14 @@ class Judgement:
     evidence: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=_EVIDENCE), repr=False
     )
+    updates: dict[str, Verdict] = field(default_factory=dict)
 
     def lines(self) -> list[str]:
         """The reason, then the findings and likely causes."""
-        causes = [f"Likely cause {i}: {cause.text}" for i, cause in enumerate(self.causes, 1)]
-        return [self.reason, *(finding.text for finding in self.findings[:5]), *causes]
+        tested = [cause for cause in self.causes if cause.tested]
+        causes = [f"Likely cause {i}: {cause.text}" for i, cause in enumerate(tested, 1)]
+        causes += [f"A guess, untested: {x.text}" for x in self.causes if not x.tested]
+        return [self.reason, *(finding.text for finding in self.findings[:6]), *causes]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -43,6 +47,7 @@ class Judgement:
             "causes": list(map(asdict, self.causes)),
             "detectable": self.detectable,
             "more_draws": self.more_draws,
+            "updates": self.updates,
         }
 
 

@@ -75,7 +75,7 @@ class Outcome:
         frames = {}
         for name, result in self.results.items():
             frame = result.summary.reindex(columns=COLUMNS)
-            if result.status == "approximate":  # R-hat and ESS say nothing of a variational fit
+            if result.approximate:  # R-hat and ESS say nothing of a variational fit
                 frame[COLUMNS[4:]] = np.nan
             if self.absent is not None:
                 absent = self.absent.loc[frame.index]

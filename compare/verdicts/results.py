@@ -13,10 +13,11 @@ from truedraw.models.aliases import Distribution
 
 from ..draws import diagnostics
 from ..draws.fits import Fit
-from ..references.kinds import ExactReference, Reference, SampledReference
-from .findings import distances
+from ..references.kinds import Reference, SampledReference
+from .approximations import Limits, appraise
 from .judge import judge
 from .judgement import Judgement
+from .settings import Settings
 
 if TYPE_CHECKING:
     from truedraw.samplers import CaviFit
@@ -36,6 +37,7 @@ class FitResult:
     laws: Mapping[str, Distribution] | None = None
     cavi: "CaviFit | None" = None
     facts: Mapping[str, Any] | None = None  # figures beyond the table's, for the JSON
+    approximate: bool = False
 
     @property
     def seconds(self) -> float:
@@ -47,7 +49,7 @@ class FitResult:
 def reference_result(reference: Reference, layout: Layout, prob: float, trusted: bool) -> FitResult:
     summary, status = reference.summary(layout, prob), "reference" if trusted else "failed"
     if isinstance(reference, SampledReference):
-        return FitResult(status, summary, reference.fit)
+        return FitResult(status, summary, reference.fit.spelled(layout.spelling))
     facts = {"log_evidence": reference.exact.log_evidence}
     return FitResult(status, summary, laws=reference.exact.marginals or None, facts=facts)
 
@@ -66,35 +68,17 @@ def judged_result(
 
 
 def approximate_result(
-    fit: Fit, cavi: "CaviFit | None", references: Sequence[Reference], prob: float
+    fit: Fit,
+    cavi: "CaviFit | None",
+    references: Sequence[Reference],
+    limits: Limits,
+    settings: Settings,
 ) -> FitResult:
-    """A variational fit is wrong by design, so it gets its errors in place of a verdict."""
     layout, laws, summary = fit.draws.layout, None, fit.summary
     if cavi is not None and all(hasattr(cavi.factors.get(x), "ppf") for x in layout.shapes):
         laws = cavi.factors
-        summary = diagnostics.summarise_laws(laws, layout, prob)
-    facts: dict[str, Any] = {
-        "converged": bool(fit.attrs.get("converged", True)),
-        "elbo": fit.attrs.get("elbo"),
-    }
-    reason = "A variational fit, which is not exact by design."
-    if not facts["converged"]:
-        reason = "This variational fit did NOT converge, so it is not an answer; raise max_iter."
-    if references:
-        sharpest = references[-1]
-        shift, ratio = distances(summary, sharpest.summary(layout, prob))
-        if shift.notna().any() and ratio.notna().any():
-            moved, scaled = shift.abs().idxmax(), (ratio - 1).abs().idxmax()
-            facts |= {"location_error": shift[moved], "spread_error": ratio[scaled] - 1}
-            reason += (
-                f" Its location is off by at most {abs(shift[moved]):.2g} sd ({moved}) and its "
-                f"spread by {ratio[scaled] - 1:+.1%} ({scaled})."
-            )
-        # Only a built-in model's ELBO is known to keep all its constants.
-        evidence = sharpest.exact.log_evidence if isinstance(sharpest, ExactReference) else None
-        if evidence is not None and "model" in fit.attrs and evidence >= facts["elbo"] - 1e-6:
-            facts["kl_divergence"] = max(0.0, evidence - facts["elbo"])
-            reason += f" Its KL divergence from the posterior is {facts['kl_divergence']:.3g}."
+        summary = diagnostics.summarise_laws(laws, layout, settings.prob)
+    judgement, facts = appraise(fit, summary, references, limits, settings.alpha)
     if cavi is not None:
         facts["starts"] = [
             {
@@ -106,5 +90,5 @@ def approximate_result(
             for run in cavi.runs
         ]
     return FitResult(
-        "approximate", summary, fit, Judgement("approximate", reason), laws, cavi, facts
+        judgement.verdict, summary, fit, judgement, laws, cavi, facts, approximate=True
     )

@@ -8,9 +8,10 @@ import numpy as np
 
 from truedraw.models import Layout, Model
 
-from ..draws.fits import prepare
+from ..draws.fits import Fit, prepare
 from ..draws.forms import Draws
-from ..references.kinds import Reference, SampledReference
+from ..references import conventions, kinds
+from ..references.kinds import ExactReference, Reference, SampledReference
 from ..references.pymc_engines import PymcError
 from ..references.pymc_run import run_pymc
 from .judge import judge
@@ -30,11 +31,36 @@ class ReferenceSet:
     shown: list[Reference] = field(default_factory=list)
     trusted: list[Reference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    known: Collection[str] = ()  # all its variables, whether or not they are compared
 
     @classmethod
-    def for_model(cls, model: Model) -> "ReferenceSet":
-        """With no reference yet."""
-        return cls(model.layout, repr(model), model, model.derived)
+    def for_model(cls, model: Model, closed_form: bool = True) -> "ReferenceSet":
+        """With any closed form, and no other reference yet."""
+        references = cls(model.layout, repr(model), model, model.derived)
+        if closed_form and (exact := kinds.closed_form(model)):
+            references.admit(exact)
+        return references
+
+    def restrict(self, names: Sequence[str]) -> None:
+        """Compare only these variables, if any are named."""
+        self.known = list(self.layout.shapes)
+        if unknown := [name for name in names if name not in self.known]:
+            raise ValueError(f"the reference has no {unknown[0]}; it has {', '.join(self.known)}")
+        if names:
+            self.layout, self.optional = self.layout.only(dict.fromkeys(names)), ()
+
+    def convert(self, draws: Draws) -> tuple[Draws, list[str]]:
+        """Draws in the reference's conventions."""
+        sharpest = self.shown[-1] if self.shown else None
+        if isinstance(sharpest, ExactReference):
+            return conventions.to_laws(draws, sharpest.exact)
+        if self.model:
+            return conventions.to_model(draws, self.model)
+        return conventions.to_other_draws(draws, sharpest.fit.draws) if sharpest else (draws, [])
+
+    def distrust(self, reference: Reference, why: str) -> None:
+        self.trusted = [each for each in self.trusted if each is not reference]
+        self._fail(reference.title, why)
 
     def admit(self, reference: Reference, problems: Sequence[str] = ()) -> None:
         self.shown.insert(0, reference)
@@ -48,16 +74,17 @@ class ReferenceSet:
         self.notes.append(f"As a reference, {title} failed: {why}. {then}")
 
     def admit_pymc(
-        self, model: Model, ess: float, settings: Settings, rng: np.random.Generator, near: Draws
+        self, ess: float, settings: Settings, rng: np.random.Generator, near: Fit
     ) -> None:
         """Run PyMC, and trust it if it passes its diagnostics and any closed form's audit."""
+        assert self.model is not None
         log.info("Running PyMC (compiling the model takes some seconds)")
         try:
-            run = run_pymc(model, self.layout, ess, rng, near)
+            run = run_pymc(self.model, self.layout, ess, rng, near.draws)
         except PymcError as error:
             return self._fail("PyMC", str(error))
-        fit = prepare(run.tree, self.layout, settings.prob, warmup=0)
-        reference = SampledReference(fit, "pymc", "PyMC")
+        fit = prepare(run.tree, self.layout, settings.prob, warmup=0, log_weights=False)
+        reference = SampledReference(fit, "pymc", "PyMC", 400)
         problems = run.problems + reference.problems()
         if self.trusted and not problems:
             audit = judge(fit, self.trusted, settings.alpha, settings.tolerance)

@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.transforms import CircularTransform
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import vectorize_graph
@@ -148,6 +149,27 @@ class Graph:
         transform = self.model.rvs_to_transforms[variable]
         default = _default_transform(variable.owner.op, variable)
         return transform is not None and type(transform) is not type(default)
+
+    def is_circular(self, name: str) -> bool:
+        return isinstance(self.model.rvs_to_transforms[self.model[name]], CircularTransform)
+
+    def categories(self) -> dict[str, int]:
+        """The number of values of each free variable whose values are mere labels."""
+        operations = {x: x.owner.op for x in self.model.free_RVs}
+        named = [x for x, op in operations.items() if getattr(op, "name", "") == "categorical"]
+        counts = {
+            x.name: 2 for x, op in operations.items() if getattr(op, "name", "") == "bernoulli"
+        }
+        if named:
+            sizes = self.once(
+                "categories",
+                lambda: Function(
+                    list(self.free.values()),
+                    [p.shape[-1] for p in self.in_symbols(x.owner.inputs[-1] for x in named)],
+                ),
+            )(self.data, *self.initial_values(transformed=False))
+            counts |= {x.name: int(size) for x, size in zip(named, sizes, strict=True)}
+        return counts
 
     def holding(self, name: str) -> list[str]:
         """The terms that hold a free variable, and so make up its full conditional."""

@@ -186,7 +186,13 @@ def cavi(model: Normal) -> MeanField:
     def start(rng: np.random.Generator) -> Parameters:
         return {"shape": 1.0, "scale": _rough_variance(_data(model)) * rng.lognormal(0, 2)}
 
-    return MeanField(update, elbo, factors, start)
+    def start_at(values: Parameters) -> Parameters:
+        """q(mu) is updated first, so mu counts only through the variance that it implies."""
+        about_mu = expected_scale({"mean": np.nan_to_num(values["mu"], nan=mean), "variance": 0})
+        sigma2 = np.nan_to_num(values["sigma2"], nan=about_mu / (a0 + (n + 1) / 2))
+        return {"shape": 1.0, "scale": float(sigma2)}
+
+    return MeanField(update, elbo, factors, start, start_at=start_at)
 
 
 def rejection(model: Normal) -> Marginal:

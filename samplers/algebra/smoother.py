@@ -151,4 +151,5 @@ def cavi(model: Smoother) -> MeanField:
         lambda q: {"theta": stats.norm(q["mean"], sd)},
         lambda rng: {"mean": model.y + sigma * rng.standard_normal()},
         lambda q: residual(q["centred"], y, lam) < 1e-4,
+        lambda values: {"mean": values["theta"]},
     )

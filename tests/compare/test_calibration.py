@@ -1,4 +1,5 @@
 import multiprocessing
+import re
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -30,7 +31,7 @@ def test_returning_the_prior_is_caught_by_the_likelihood_alone():
 
 def test_a_narrow_sampler_is_described_and_plotted(tmp_path):
     result = compare.calibrate(too_narrow, MODEL, runs=300, rng=1)
-    assert result.verdict == "differs" and "mu: the draws are too narrow" in str(result)
+    assert result.verdict == "differs" and re.search(r"mu: spread .* too narrow", str(result))
     result.plot().savefig(tmp_path / "ranks.png")
     assert (tmp_path / "ranks.png").stat().st_size > 10_000 and "Rank ECDF" in result.to_html()
 

@@ -77,7 +77,7 @@ def test_overwhelming_evidence_outranks_bad_mixing():
 def test_warmup_is_found_reported_and_can_be_overridden():
     x = noise(4, 3000) + 8 * np.exp(-np.arange(3000) / 60)
     found = compare.check({"x": x}, NORMAL)
-    assert found.verdict == "agrees" and "look like warm-up" in str(found)
+    assert found.verdict == "agrees" and "look like warm-up" in found.judgements["draws"].reason
     assert 200 < found.to_dict()["fits"]["draws"]["warmup_set_aside"] < 1000
     assert compare.check({"x": x}, NORMAL, warmup=0).verdict != "agrees"
     assert compare.check({"x": x}, NORMAL, warmup=700).to_dict()["fits"]["draws"]["draws"] == 2300
@@ -138,8 +138,8 @@ def test_a_mistaken_column_is_named(change, said):
 
 def test_a_missing_jacobian_is_tested_by_reweighting():
     report = compare.check(*zoo.WRONG["Jacobian missing"].run(np.random.default_rng(0)))
-    assert "a missing Jacobian or a different prior" in report.causes[0].text
-    assert "sigma2 to the power 1." in report.causes[0].text
+    assert (report.causes[0].fault, report.causes[0].tested) == ("jacobian", True)
+    assert report.causes[0].variable == "sigma2"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,13 @@ import zoo
 from scipy import stats
 
 from truedraw import compare
+from truedraw.compare.draws.fits import Fit
+from truedraw.compare.draws.forms import Draws
 from truedraw.compare.draws.standard_errors import estimate
+from truedraw.compare.evidence import score_tests
+from truedraw.compare.evidence.binning import bin_against
+from truedraw.compare.references.kinds import from_distribution
+from truedraw.models import Layout
 
 
 def reports(case, runs, **options):
@@ -20,16 +26,46 @@ def test_right_samplers_agree(name):
     assert {report.verdict for report in reports(zoo.RIGHT[name], 2, alpha=1e-4)} == {"agrees"}
 
 
-@pytest.mark.parametrize(
-    "name", ["Gibbs, five points", "one decimal", "Poisson", "200 effective draws"]
-)
-def test_false_alarms_are_not_above_alpha(name):
-    runs, alpha = 150, 0.2
-    alarms = sum(
-        r.verdict == "differs" for r in reports((zoo.RIGHT | zoo.SHORT)[name], runs, alpha=alpha)
-    )
-    assert stats.binomtest(alarms, runs, alpha, alternative="greater").pvalue > 1e-4
-    assert alarms > 0  # nor is the test so cautious as to be blind
+PARAMETERS = 3000
+
+
+def alarms_among_many(phi, alpha):
+    """How many independent parameters would be told "differs" at `alpha`, if each stood alone."""
+    sample = zoo.autoregression(phi, size=(PARAMETERS,))(np.random.default_rng(0), 500)["x"]
+    draws = Draws(np.moveaxis(sample, 2, 0).copy(), Layout({"x": (PARAMETERS,)}))
+    binned = bin_against(from_distribution(stats.norm(np.zeros(PARAMETERS)), "x"), Fit.of(draws))
+    table = score_tests.examine(binned, 2000 * (1 - phi) / (1 + phi), alpha, jointly=False)
+    return table.loc[table["p"] < alpha * PARAMETERS, "subject"].nunique()
+
+
+def within(alarms, runs, alpha):
+    return stats.binomtest(alarms, runs, alpha, alternative="greater").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("alpha", [0.001, 0.05])
+@pytest.mark.parametrize("phi", [0, 0.8])
+def test_false_alarms_are_within_alpha(phi, alpha):
+    """At 0.05 it refuses a rate of 6.4%, and at the default one of 0.37%."""
+    assert within(alarms_among_many(phi, alpha), PARAMETERS, alpha)
+
+
+@pytest.mark.parametrize("alpha", [0.001, 0.05])
+def test_standard_errors_a_quarter_too_small_would_show(alpha, monkeypatch):
+    honest = score_tests._compare
+
+    def overconfident(*arguments):
+        difference, error, df = honest(*arguments)
+        return difference, 0.75 * error, df
+
+    monkeypatch.setattr(score_tests, "_compare", overconfident)
+    assert not within(alarms_among_many(0, alpha), PARAMETERS, alpha)
+
+
+def test_whole_verdicts_raise_no_more_alarms():
+    """Screening, rounding, discreteness and pivots included. It refuses a rate of 9.5%."""
+    names = "Gibbs, five points", "one decimal", "Poisson", "200 effective draws"
+    found = [r for x in names for r in reports((zoo.RIGHT | zoo.SHORT)[x], 80, alpha=0.05)]
+    assert within(sum(report.verdict == "differs" for report in found), len(found), 0.05)
 
 
 @pytest.mark.parametrize("name", zoo.WRONG)
@@ -38,7 +74,7 @@ def test_faults_are_caught(name):
     # Twice the draws of the benchmark, so that the smallest faults are caught at any seed.
     report = compare.check(*case.run(np.random.default_rng(1), scale=2), alpha=0.01)
     assert report.verdict == ("inconclusive" if case.causes == ("one-seed",) else "differs")
-    assert {cause.fault for cause in report.causes[:3]} & set(case.causes)
+    assert {x for c in report.causes[:3] for x in (c.fault, *c.alternatives)} & set(case.causes)
 
 
 def test_the_stated_sensitivity_is_met_nine_times_in_ten():
