@@ -7,10 +7,13 @@ from .builtin.log_odds import LogOdds
 from .builtin.normal import Normal
 from .builtin.rayleigh import Rayleigh
 from .builtin.smoother import Smoother
+from .caches import house_pytensor
 from .exact import Exact
 from .layout import Layout
 from .protocol import Model, NotApplicableError
 from .wrapping import as_model
+
+house_pytensor()
 
 __all__ = [
     "G2",

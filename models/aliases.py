@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
-type Seed = int | np.random.SeedSequence | np.random.Generator | None
+type Stream = np.random.Generator | np.random.BitGenerator | np.random.RandomState
+type Seed = int | np.random.SeedSequence | Stream | None
 
 type Values = Mapping[str, Array]
 

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -95,10 +96,18 @@ def seed_number(rng: Seed) -> int | None:
 
 
 def generator(rng: Seed) -> np.random.Generator:
-    """NumPy's generator for a seed, a generator or None."""
+    """A generator that can spawn others, for a seed, any of NumPy's generators or None."""
+    if isinstance(rng, np.random.RandomState):
+        return _seeded_by(rng.bytes)
     try:
-        return np.random.default_rng(rng)
+        made = np.random.default_rng(rng)
     except (TypeError, ValueError):
         raise ValueError(
             f"the seed (rng) must be a non-negative whole number or a Generator; got {rng!r}"
         ) from None
+    spawns = isinstance(made.bit_generator.seed_seq, np.random.SeedSequence)  # not Philox(key=1)
+    return made if spawns else _seeded_by(made.bytes)
+
+
+def _seeded_by(random_bytes: Callable[[int], bytes]) -> np.random.Generator:
+    return np.random.default_rng(int.from_bytes(random_bytes(16)))

@@ -1,12 +1,12 @@
 """Linear algebra on the smoother's five-banded matrix A = I + lam D'D, in time linear in n."""
 
 import numpy as np
-from numba import njit
 
 from ..aliases import Array
+from ..caches import jit
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def cholesky(n: int, lam: float) -> Array:
     """The rows (U[i, i], U[i, i + 1], U[i, i + 2]) of the upper factor of A = U'U.
 
@@ -28,12 +28,12 @@ def cholesky(n: int, lam: float) -> Array:
     return factor
 
 
-@njit(cache=True)
+@jit
 def _same(factor: Array, i: int, j: int) -> bool:
     return bool(abs(factor[i, 0] - factor[j, 0]) + abs(factor[i, 1] - factor[j, 1]) == 0)
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def _absorb(factor: Array, i: int, root: float) -> None:
     """Rotate row i of sqrt(lam) D into the factor."""
     a, b, c = root, -2 * root, root
@@ -49,7 +49,7 @@ def _absorb(factor: Array, i: int, root: float) -> None:
         a, b, c = cos * b - sin * q, cos * c - sin * r, 0.0
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def solve_lower(factor: Array, x: Array) -> None:
     """Replace x with the solution of U' result = x."""
     carry, next_carry = 0.0, 0.0
@@ -58,7 +58,7 @@ def solve_lower(factor: Array, x: Array) -> None:
         carry, next_carry = next_carry + factor[i, 1] * value, factor[i, 2] * value
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def solve_upper(factor: Array, rows: Array) -> None:
     """Replace each row with the solution of U result = row."""
     for x in rows:
@@ -68,7 +68,7 @@ def solve_upper(factor: Array, rows: Array) -> None:
             near, far = x[i], near
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def inverse_diagonal(factor: Array) -> Array:
     """The diagonal of A's inverse.
 

@@ -13,13 +13,13 @@ from numba.core import event
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
+from truedraw.models.caches import jit
+
 type Function = Callable[..., Any]
 
 RNG = numba.typeof(np.random.default_rng(0))
 VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
-_UNCOUNTED: dict[str, Any] = _OPTIONS | {"_nrt": False}  # see `step`
 _steps: set[Any] = set()
 
 
@@ -45,15 +45,15 @@ event.register("numba:compile", _FirstCompile())
 
 def kernel[F: Function](function: F) -> F:
     """Compile on first use and keep on disk. Division by zero gives inf or NaN, as in NumPy."""
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return jit(function, nogil=True)
 
 
 def step[F: Function](function: F) -> F:
     """A kernel for an inner loop. It may not allocate, and so skips numba's reference counting,
     which costs as much as the rest of a Gibbs sweep.
     """
-    _steps.add(compiled := numba.njit(**_UNCOUNTED)(function))
-    return cast(F, compiled)
+    _steps.add(compiled := jit(function, nogil=True, _nrt=False))
+    return compiled
 
 
 def adapter(function: Function, *wrapped: Function) -> Function:
@@ -123,7 +123,10 @@ def bind(loop: Function, signature: Any, *functions: Function) -> Function:
 
 @cache
 def _compile(loop: Function, signature: Any) -> Function:
-    return cast(Function, numba.njit(signature, **_UNCOUNTED)(loop))
+    compiled: Any = step(loop)
+    compiled.compile(signature)
+    compiled.disable_compile()  # so that arguments are converted to the declared types
+    return cast(Function, compiled)
 
 
 @kernel

@@ -132,3 +132,20 @@ def test_a_layout_splits_and_joins(shapes):
     flat = np.arange(6.0 * layout.size).reshape(2, 3, -1)
     assert np.array_equal(layout.join(layout.split(flat)), flat)
     assert len(set(layout.labels())) == layout.size
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        lambda: np.random.RandomState(3),
+        lambda: np.random.Philox(key=3),
+        lambda: np.random.Generator(np.random.Philox(key=3)),
+        lambda: np.random.Generator(np.random.SFC64(3)),
+    ],
+)
+def test_any_of_numpys_generators_is_a_seed(stream):
+    used = stream()
+    first, later, again = (
+        samplers.gibbs(MODEL, draws=5, rng=rng).posterior["mu"] for rng in (used, used, stream())
+    )
+    assert first.equals(again) and not first.equals(later)
