@@ -8,6 +8,7 @@ import xarray as xr
 
 from truedraw.models import checks
 from truedraw.models.aliases import Seed
+from truedraw.models.layout import as_named
 from truedraw.models.wrapping import as_model, is_model
 
 from .draws.fits import prepare
@@ -122,8 +123,9 @@ def _other_draws(reference: Any) -> xr.DataTree:
 
 def _variables(draws: xr.DataTree, rename: Mapping[str, str], log_weights: Any) -> list[str]:
     """The names in the posterior that are not weights or flags, unless there are no others."""
-    names = list(map(str, draws["posterior"].data_vars))
-    scalars = {x for x in names if draws["posterior"][x].ndim <= 2} - set(rename)
+    posterior = as_named(draws["posterior"].to_dataset())
+    names = list(map(str, posterior.data_vars))
+    scalars = {x for x in names if posterior[x].ndim <= 2} - set(rename)
     kept = [
         x for x in names if x not in scalars or not (changes_meaning(x) or x == str(log_weights))
     ]

@@ -12,6 +12,8 @@ import xarray as xr
 
 from .aliases import Array, Values
 
+STORED_SLASH = "\N{DIVISION SLASH}"  # DataTree and netCDF take "/" for a path between groups
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -93,4 +95,15 @@ class Layout:
 
 def tree(**groups: xr.Dataset) -> xr.DataTree:
     """ArviZ groups as one DataTree."""
-    return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
+    stored = {name: _respelled(group, "/", STORED_SLASH) for name, group in groups.items()}
+    return xr.DataTree(children={name: xr.DataTree(group) for name, group in stored.items()})
+
+
+def as_named(group: xr.Dataset) -> xr.Dataset:
+    """A group from `tree`, with the names that its variables were given."""
+    return _respelled(group, STORED_SLASH, "/")
+
+
+def _respelled(group: xr.Dataset, old: str, new: str) -> xr.Dataset:
+    names = [name for name in (*group.variables, *group.dims) if old in str(name)]
+    return group.rename({name: str(name).replace(old, new) for name in names}) if names else group

@@ -11,7 +11,7 @@ import xarray as xr
 
 from truedraw.models import Layout
 from truedraw.models.aliases import Array, Size, Values
-from truedraw.models.layout import tree
+from truedraw.models.layout import as_named, tree
 
 type DrawSource = Any  # a DataTree, a dict of arrays, a DataFrame, an array, or paths
 
@@ -121,6 +121,7 @@ def layout_in(group: xr.Dataset) -> Layout:
     """The variables of a posterior group."""
     if not group.data_vars:
         raise ValueError("the draws hold no variables")
+    group = as_named(group)
     variables = {str(name): chain_and_draw_first(group[name]) for name in group.data_vars}
     dims = {name: tuple(map(str, v.dims[2:])) for name, v in variables.items()}
     coords = {d: group[d].to_numpy() for each in dims.values() for d in each if d in group.coords}

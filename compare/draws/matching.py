@@ -9,6 +9,7 @@ import xarray as xr
 
 from truedraw.models import Layout, memory
 from truedraw.models.aliases import Array
+from truedraw.models.layout import as_named
 
 from .forms import Draws, chain_and_draw_first, layout_in
 
@@ -26,6 +27,7 @@ def match(
         raise ValueError(
             f"at most {MOST_PARAMETERS:,} parameters can be compared; got {wanted.size:,}"
         )
+    group = as_named(group)
     columns = {str(name): chain_and_draw_first(group[name]) for name in group.data_vars}
     _rename(columns, rename or {})
     available, notes = ", ".join(list(columns)[:12]) or "nothing", []

@@ -45,15 +45,23 @@ def read_numpy(path: Path, notes: list[str]) -> list[Run]:
     return _array_runs(path, arrays, notes)
 
 
-def read_netcdf(path: Path, notes: list[str]) -> list[Run]:
+def read_netcdf(path: Path, notes: list[str], *, classic: bool = False) -> list[Run]:
+    """The classic format has no groups and no compression."""
     cure = "save it again with to_netcdf"
+    undecoded: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+    check_size(path, path.stat().st_size, MAX_ARRAY_BYTES)
     with _decoding(path, cure):
-        tree = xr.open_datatree(path, decode_times=False, decode_timedelta=False)
+        if classic:
+            tree = xr.DataTree(xr.load_dataset(path, engine="scipy", **undecoded))
+        else:
+            tree = xr.open_datatree(path, **undecoded)
     with tree:
         check_size(path, tree.nbytes, MAX_ARRAY_BYTES)
         with _decoding(path, cure):
             groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
             root = tree.to_dataset().load()
+    labels = {name: c.str.decode("utf-8") for name, c in root.coords.items() if c.dtype.kind == "S"}
+    root = root.assign_coords(labels)  # R and C write text as bare characters
     if "posterior" not in groups:
         if not root.data_vars:
             raise ValueError(

@@ -12,6 +12,7 @@ from .variables import Run, to_run
 
 _ENTRY = re.compile(r"""\s*"?([^\W\d][^"]*?)"?\s+(\d+)\s+(\d+)\s*""")
 _ROW = re.compile(r"\s*\d+\s+\S+\s*")
+_GAP = r"[-_. ]*"
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:
@@ -19,27 +20,31 @@ def natural_order(paths: Iterable[Path]) -> list[Path]:
     return sorted(paths, key=lambda p: re.sub(r"\d+", lambda m: m[0].zfill(20), p.name.casefold()))
 
 
-def pair_files(paths: list[Path]) -> dict[Path, Path]:
+def pair_files(paths: list[Path], notes: list[str]) -> dict[Path, Path]:
     """Each chain file with its index, looking beside the given files for whichever is lacking."""
     indices = [path for path in paths if _is_index(path)]
-    chains = [path for path in paths if _is_chain(path)]
-    pairs = {}
-    for chain in chains:
-        fitting = [index for index in indices if _belong(index, chain)]
-        if not fitting and len(indices) == 1:
-            fitting = indices
-        fitting = fitting or [p for p in _beside(chain) if _belong(p, chain) and _is_index(p)]
-        if fitting:  # line1.ind before line.ind, and a neighbour before a namesake elsewhere
-            pairs[chain] = max(fitting, key=lambda p: (p.parent == chain.parent, len(_stem(p))))
+    owners = {path: _owner(path, indices) for path in paths if _is_chain(path)}
+    if len(indices) == 1 and indices[0] not in owners.values():  # named unlike its chains
+        owners = dict.fromkeys(owners, indices[0])
+    sole = indices[0] if len(indices) == 1 else None
+    pairs = {chain: index for chain, owner in owners.items() if (index := owner or sole)}
     for index in indices:
         if index not in pairs.values():
-            found = [p for p in _beside(index) if _belong(index, p) and _is_chain(p)]
-            if not found:
+            alike = [p for p in _beside(index) if _fit(index, p) and _is_chain(p)]
+            if not (found := [p for p in alike if _owner(p, indices) == index]):
                 raise ValueError(f"{index} is a CODA index; give its chain files too")
+            notes.append(f"Read with {index}: {listing([p.name for p in found])}.")
             pairs |= dict.fromkeys(found, index)
-    if pairs and (others := [p for p in paths if p not in pairs and p not in indices]):
+
+    # JAGS writes monitors pooled over the chains as chain 0, and running means as tables.
+    stems = {index.stem.removesuffix("index") for index in pairs.values()}
+    pooled = [p for p, index in pairs.items() if index.stem in {f"{s}index0" for s in stems}]
+    tables = [p for p in paths if (m := re.fullmatch(r"(.*)table\d+", p.stem)) and m[1] in stems]
+    if pairs and (others := [p for p in paths if p not in (*pairs, *indices, *tables)]):
         raise ValueError(f"{listing(others)}: not part of the CODA output; give only its files")
-    return pairs
+    if summaries := [p.name for p in (*pooled, *tables)]:
+        notes.append(f"Left out JAGS's pooled monitors and means: {listing(summaries)}.")
+    return {chain: index for chain, index in pairs.items() if chain not in pooled}
 
 
 def read_coda(chain: Path, index: Path, notes: list[str]) -> Run:
@@ -95,10 +100,27 @@ def _beside(path: Path) -> list[Path]:
         return natural_order(p for p in path.parent.iterdir() if p.is_file() and p != path)
 
 
-def _stem(path: Path) -> str:
-    return re.sub(r"index|chain|[-_. ]", "", path.stem.casefold())
+def _owner(chain: Path, given: list[Path]) -> Path | None:
+    """The index whose name best fits a chain's, be it given or only beside the chain."""
+    fitting = [p for p in (*given, *_beside(chain)) if _fit(p, chain) and _is_index(p)]
+    return max(
+        fitting,
+        key=lambda p: (_fit(p, chain), p in given, p.parent == chain.parent),
+        default=None,
+    )
 
 
-def _belong(index: Path, chain: Path) -> bool:
-    """CODAindex.txt goes with CODAchain2.txt, and line1.ind with line1.out but not line12.out."""
-    return _stem(index) in (_stem(chain), _stem(chain).rstrip("0123456789"))
+def _fit(index: Path, chain: Path) -> tuple[bool, int] | None:
+    """Whether an index begins a chain's name to the letter, and how much of it; None if unrelated.
+
+    fitindex.txt goes with fitchain2.txt but not fit1chain2.txt, and line1.ind with line1.out but
+    not line12.out.
+    """
+    named = re.fullmatch(r"(.*)index(.*)", index.stem, re.IGNORECASE)
+    run, rest = named.groups() if named else (index.stem, "")
+    before, after = (_GAP.join(map(re.escape, re.split(r"[-_. ]+", s))) for s in (run, rest))
+    number = rf"{_GAP}(?:(?<!\d)\d+(?!\d))?{_GAP}"
+    pattern = f"{before}{_GAP}(?:chain)?{number}{after}{number if rest else ''}"
+    if not re.fullmatch(pattern, chain.stem, re.IGNORECASE):
+        return None
+    return chain.stem.startswith(f"{run}chain"), sum(map(str.isalnum, run + rest))

@@ -4,9 +4,15 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
-from .source import PathLike, listing, read_lines
+from .dialect import SPACE
+from .source import PathLike, listing, matches, read_lines
 from .table import Positions, TextTable
+
+_R_WIDTH = 5  # R's write() puts five numbers on a line, of seven digits at most
+_LONG_DECIMAL = r"[1-9]\d*\.\d{7}|\.0*[1-9]\d{7}"
+_UNLIKE = 1e-5  # the chance that one vector's five columns are taken for different things
 
 
 def read_data(path: PathLike, column: str | None = None) -> NDArray[np.float64]:
@@ -33,7 +39,8 @@ def _choose(table: TextTable, column: str | None) -> Positions:
 
     full, last = table.lengths[:-1], table.lengths[-1]
     wrapped = (full == table.width).all() and (last < table.width or not full.size)
-    if not table.has_header and not any(table.is_text) and (wrapped or everything):
+    bare = not table.has_header and not any(table.is_text)
+    if bare and (wrapped or everything or _written_by_r(table)):
         # A separator may end every line, but an empty cell elsewhere is a missing value.
         ends = table.offsets[1:] - 1
         stray = ends[~table.filled[ends]] if not table.filled[ends[:-1]].any() else ends[:0]
@@ -54,3 +61,14 @@ def _choose(table: TextTable, column: str | None) -> Positions:
             "with --column all"
         )
     return table.grid(candidates)
+
+
+def _written_by_r(table: TextTable) -> bool:
+    """Whether full lines are one vector from R's write(), and not a table of five columns."""
+    if table.separator != SPACE or (table.lengths != _R_WIDTH).any():
+        return False
+    if matches(table.cells, _LONG_DECIMAL).any():
+        return False
+    values = table.numbers(table.grid(range(_R_WIDTH)))
+    ranks = stats.rankdata(values, "ordinal", nan_policy="omit").reshape(values.shape)
+    return not stats.f_oneway(*ranks.T).pvalue < _UNLIKE

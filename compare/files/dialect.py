@@ -19,6 +19,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _ENCLOSED = r'"[^"]*"|\[[^\[\]]*\]'  # a separator in here is part of the cell: theta[1,2]
+_FORMULA = re.compile(r"-?\d+[-+*/^]\(?[^\W\d]")  # a name, though it starts with a digit: 1/tau
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 
 
@@ -134,6 +135,8 @@ def _comma_is_decimal(lines: Lines, bare: list[str], whole: bool) -> bool:
 
 def _holds_values(row: list[str], width: int, values: list[int]) -> bool:
     """Lenient, so that a spoilt first row is refused later instead of passing for a header."""
+    if width == 1 and _FORMULA.match(row[0]):
+        return False
     if width == 1 and re.search(r"^[-+~<>]?\d\S*$|(^|\s)\W?\d+[.,]\d+$", " ".join(row).strip()):
         return True
     if len(row) != width:

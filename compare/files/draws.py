@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from truedraw.models.layout import tree
+
 from .arrays import read_netcdf, read_numpy
 from .coda import natural_order, pair_files, read_coda
 from .frames import frame_runs
@@ -39,7 +41,10 @@ def read_draws(*paths: PathLike | Iterable[PathLike]) -> xr.DataTree:
         raise ValueError("no file of draws was given")
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError(f"a file is given twice among {listing(files)}; give each chain once")
-    if pairs := pair_files(files):
+    if pairs := pair_files(files, notes):
+        indices = list(dict.fromkeys(pairs.values()))
+        if 1 < len(indices) < len(pairs) and not set(files) & set(given):
+            raise ValueError(f"{listing(indices)} belong to different runs; name the one to read")
         return _gather([read_coda(chain, index, notes) for chain, index in pairs.items()], notes)
 
     runs = []
@@ -106,7 +111,9 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
 def _read_file(path: Path, notes: list[str]) -> list[Run]:
     start = first_bytes(path)
     if start.startswith((b"\x89HDF", b"CDF\x01", b"CDF\x02")):
-        return read_netcdf(path, notes)
+        return read_netcdf(path, notes, classic=start.startswith(b"CDF"))
+    if start.startswith(b"CDF\x05"):
+        raise ValueError(f"{path} is in netCDF's CDF-5 format; convert it with nccopy -k nc4")
     if start.startswith((b"\x93NUMPY", b"PK\x03\x04")):
         return read_numpy(path, notes)
     if start.startswith((b"\x80", b"\x1f\x8b")):
@@ -145,9 +152,9 @@ def _gather(runs: list[Run], notes: list[str]) -> xr.DataTree:
             groups[name] = _join(parts)
         else:
             notes.append(f"Left out {name}, which differs from file to file.")
-    tree = xr.DataTree.from_dict(groups)
-    tree.attrs["notes"] = "\n".join(dict.fromkeys(notes))
-    return tree
+    gathered = tree(**groups)
+    gathered.attrs["notes"] = "\n".join(dict.fromkeys(notes))
+    return gathered
 
 
 def _difference(first: xr.Dataset, other: xr.Dataset) -> str:

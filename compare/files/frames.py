@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .side_by_side import split_chains
 from .source import listing
 from .table import counter_restarts, is_unnamed, is_whole
 from .variables import Run, to_run
@@ -16,7 +17,6 @@ DRAW = re.compile(
     r"\.?(iter|iterations?|draws?)([ ._]?(id|idx|index|no|number))?(__)?", re.IGNORECASE
 )
 _VARIABLE = re.compile(r"\.?(parameters?|param|variable|var|name|term|key|node)", re.IGNORECASE)
-_CHAIN_PREFIX = re.compile(r"(?:x|chain[.:_ ]?)?(\d+)\.(.+)|chain[.:_ ]?(\d+)", re.IGNORECASE)
 _TUPLE = re.compile(r"\('([^']+)', (?:'([^']+)')?.*\)")
 
 
@@ -45,7 +45,9 @@ def frame_runs(source: str, frame: pd.DataFrame, notes: list[str]) -> list[Run]:
         raise ValueError(f"{source} has no column of draws, only indices or text")
 
     frame = _name_unnamed(frame)
-    chains = [part for _, rows in frame.groupby(chain) for part in _side_by_side(rows)]
+    chains = [rows for _, rows in frame.groupby(chain)]
+    if len(chains) == 1:
+        chains = split_chains(source, frame, notes)
     sources = (
         [source] if len(chains) == 1 else [f"{source}, chain {i + 1}" for i in range(len(chains))]
     )
@@ -184,18 +186,3 @@ def _name_unnamed(frame: pd.DataFrame) -> pd.DataFrame:
     numbered = all(map(str.isdecimal, names))
     names = [f"V{j + 1}" if numbered or not name else name for j, name in enumerate(names)]
     return frame.set_axis(names, axis=1)
-
-
-def _side_by_side(frame: pd.DataFrame) -> list[pd.DataFrame]:
-    """Split columns that carry their chain's number, as X1.mu, X2.mu or chain1, chain2 do."""
-    chains: dict[int, dict[int, str]] = {}
-    for j, name in enumerate(frame.columns):
-        if not (match := _CHAIN_PREFIX.fullmatch(name)) or re.fullmatch(r"[\d.]+", match[2] or ""):
-            return [frame]
-        chains.setdefault(int(match[1] or match[3]), {})[j] = match[2] or "x"
-    if len({frozenset(names.values()) for names in chains.values()}) > 1:
-        return [frame]
-    return [
-        frame.iloc[:, list(names)].set_axis(list(names.values()), axis=1)
-        for _, names in sorted(chains.items())
-    ]

@@ -77,7 +77,7 @@ def _assemble(source: str, chain: pd.DataFrame, notes: list[str]) -> xr.Dataset:
         )
     members: dict[str, list[tuple[Index, int]]] = defaultdict(list)
     for j, name in enumerate(names):
-        base, index = _parse(name)
+        base, index = parse_name(name)
         members[base].append((index, j))
 
     variables, coords = {}, {}
@@ -105,7 +105,7 @@ def _assemble(source: str, chain: pd.DataFrame, notes: list[str]) -> xr.Dataset:
     return xr.Dataset(variables, coords)
 
 
-def _parse(name: str) -> tuple[str, Index]:
+def parse_name(name: str) -> tuple[str, Index]:
     """A column's variable and its index there, which is empty for a scalar."""
     if match := _BRACKETS.fullmatch(name):
         parts = [part.strip(" '\"") for part in re.split(r",|\]\[", match[2])]

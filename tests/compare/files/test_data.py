@@ -176,3 +176,19 @@ def test_row_numbers_never_stand_in_for_the_data(tmp_path):
         path.write_text(text)
         with pytest.raises(ValueError, match=said):
             read_data(path)
+
+
+@pytest.mark.parametrize("size", [5, 10, 11, 15, 1000])
+@pytest.mark.parametrize("kind", ["normal", "binary", "rising"])
+def test_a_vector_as_r_writes_it(write, kind, size):
+    x = np.random.default_rng(size).normal(size=size)
+    cells = [f"{v:.7g}" for v in {"normal": x, "binary": x > 0, "rising": np.sort(x)}[kind]]
+    text = "".join(" ".join(cells[i : i + 5]) + "\n" for i in range(0, size, 5))
+    assert read_data(write(text)).tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize(("means", "form"), [([0, 0, 0, 0, 9], ".3f"), (0, ".18e")])
+def test_five_columns_that_r_did_not_write(write, means, form):
+    rows = np.random.default_rng(1).normal(means, size=(40, 5))
+    with pytest.raises(ValueError, match="5 columns"):
+        read_data(write("".join(" ".join(format(v, form) for v in row) + "\n" for row in rows)))

@@ -291,7 +291,7 @@ def test_netcdf(tmp_path):
     posterior = POSTERIOR.assign_attrs(sampling_time=2.0)
     groups = {"posterior": posterior, "warmup_posterior": -POSTERIOR.isel(draw=[0])}
     xr.DataTree.from_dict(groups | {"observed_data": xr.Dataset({"y": ("n", [1.5])})}).to_netcdf(
-        path
+        path, engine="h5netcdf"
     )
     tree = read_draws(path)
     POSTERIOR.transpose().rename(draw="iteration").to_netcdf(path)  # the first is closed
@@ -303,7 +303,7 @@ def test_netcdf(tmp_path):
     for chain in 0, 1:
         POSTERIOR.isel(chain=chain).to_netcdf(tmp_path / f"{chain}.nc")
     assert_posterior(read_draws(tmp_path / "0.nc", tmp_path / "1.nc"), mu=MU, sigma=SIGMA)
-    xr.DataTree.from_dict({"prior": POSTERIOR}).to_netcdf(path)
+    xr.DataTree.from_dict({"prior": POSTERIOR}).to_netcdf(path, engine="h5netcdf")
     with pytest.raises(ValueError, match=r"no posterior group .*prior"):
         read_draws(path)
 
@@ -342,3 +342,86 @@ def test_files_written_by_other_programs(pattern, shape, means):
     assert {v.shape for v in posterior.data_vars.values()} == {shape}
     found = {name: float(v.mean()) for name, v in posterior.data_vars.items()}
     assert found == pytest.approx(means, abs=1e-5)
+
+
+def jags_run(write, stem, shift):
+    """What JAGS writes for `monitor pD` and `monitor deviance, type(mean)` beside two variables."""
+    for c in 0, 1:
+        rows = (f"{i + 1}  {v + shift}\n" for x in (MU, SIGMA) for i, v in enumerate(x[c]))
+        write("".join(rows), f"{stem}chain{c + 1}.txt")
+    write("".join(f"{i + 1}  {v}\n" for i, v in enumerate(MU[0])), f"{stem}chain0.txt")
+    write("pD 1 6\n", f"{stem}index0.txt")
+    write("y[1] 3.17602\ny[2] 2.13603\n", f"{stem}table0.txt")
+    return write("mu 1 6\nsigma 7 12\n", f"{stem}index.txt")
+
+
+def test_coda_runs_in_one_folder_stay_apart(write, tmp_path):
+    stems = ["", "run", "run2", "run_", "run_2", "run22", "run.v2", "chain", "index", "a+b"]
+    indices = [jags_run(write, stem, shift) for shift, stem in enumerate(stems)]
+    for shift, (stem, index) in enumerate(zip(stems, indices, strict=True)):
+        chains = [tmp_path / f"{stem}chain{c}.txt" for c in range(3)]
+        for paths in [index], chains, [index, *chains]:
+            assert_posterior(read_draws(paths), mu=MU + shift, sigma=SIGMA + shift)
+    with pytest.raises(ValueError, match="different runs"):
+        read_draws(tmp_path)
+
+
+def test_coda_pooled_monitors_are_not_a_chain(write, tmp_path):
+    jags_run(write, "CODA", 0)
+    assert_posterior(tree := read_draws(tmp_path), mu=MU, sigma=SIGMA)
+    assert "pooled" in tree.attrs["notes"]
+    assert_posterior(read_draws(tmp_path / "CODAindex0.txt"), pD=MU[:1])
+
+
+@pytest.mark.parametrize(
+    ("index", "chain"), [("codaIndex.txt", "coda{}.txt"), ("jags.ind", "jags{}.out")]
+)
+def test_coda_as_bugs_names_it(write, index, chain):
+    for c in 0, 1:
+        write(coda_chain(c), chain.format(c + 1))
+    assert_posterior(read_draws(write("mu 1 6\nsigma 7 12\n", index)), mu=MU, sigma=SIGMA)
+
+
+def under(header, values):
+    return pd.DataFrame(np.column_stack(values), columns=header.split()).to_csv()
+
+
+def test_chains_as_r_flattens_them(write):
+    """The headers are those of write.csv(as.array(chains)) and of data.frame(list_of_chains)."""
+    columns = MU[0], SIGMA[0], MU[1], SIGMA[1]
+    for header in "mu.1 sigma.1 mu.2 sigma.2", "mu sigma mu.1 sigma.1":
+        assert_posterior(read_draws(write(under(header, columns))), mu=MU, sigma=SIGMA)
+    vector = read_draws(write(under("b.1..1 b.2..1 b.1..2 b.2..2", columns)))
+    assert_posterior(vector, b=np.stack([MU, SIGMA], axis=-1))
+
+    for header, shapes in [
+        ("mu.1 mu.2 sigma.1 sigma.2", {(1, 6, 2)}),
+        ("b.1.1 b.2.1 b.1.2 b.2.2", {(1, 6, 2, 2)}),
+    ]:
+        posterior = read_draws(write(under(header, columns))).posterior
+        assert {variable.shape for variable in posterior.values()} == shapes
+    with pytest.raises(ValueError, match=r"mu\.1, mu\.2 are laid out as R's as\.array"):
+        read_draws(write(under("mu.1 sigma.1 mu.2 sigma.2", [MU[0] + 50, *columns[1:]])))
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF3_64BIT"])
+def test_netcdf_without_hdf5(tmp_path, form):
+    saved = POSTERIOR.assign(theta=(("chain", "draw", "k"), THETA[..., 0]))
+    saved.assign_coords(k=[b"a", b"b"]).to_netcdf(tmp_path / "a.nc", format=form, engine="scipy")
+    tree = read_draws(tmp_path / "a.nc")
+    assert_posterior(tree, mu=MU, sigma=SIGMA, theta=THETA[..., 0])
+    assert list(tree.posterior.k) == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["1/sigma2", "2*mu", "1-p", "-2*log(L)", "1/(a+b)"])
+def test_a_formula_names_a_lone_column(write, name):
+    (variable,) = read_draws(
+        write(pd.DataFrame({name: MU[0]}).to_csv(index=False))
+    ).posterior.values()
+    assert_array_equal(variable, MU[:1])
+
+
+@pytest.mark.parametrize("name", ["log_weight", ".log_weight"])
+def test_log_weights_are_kept(write, name):
+    tree = read_draws(write(WIDE.rename(columns={"sigma": name}).to_csv()))
+    assert_array_equal(tree.sample_stats.log_weight, SIGMA)
