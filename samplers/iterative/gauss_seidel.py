@@ -55,9 +55,11 @@ def gauss_seidel(
         sweeps += batch
         bound = smoother.residual(theta, y, model.lam)
     if bound > goal:
+        # No one error can exceed the root of the sum of all their squares.
         warnings.warn(
             f"Gauss–Seidel did not converge in {sweeps:,} sweeps: the error may be as large as "
-            f"{bound:.2g}. Raise max_sweeps or tol, or solve directly",
+            f"{bound * math.sqrt(n):.3g} at one point, and {bound:.3g} in root mean square. Raise "
+            "max_sweeps or tol, or solve directly",
             ConvergenceWarning,
             stacklevel=2,
         )

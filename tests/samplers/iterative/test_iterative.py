@@ -151,3 +151,13 @@ def test_a_multivariate_factor():
     family = dataclasses.replace(OWN, factors=lambda _: {"pi": stats.dirichlet([1, 2, 4])})
     fit = samplers.cavi(family, starts=[{"b": 0.0}]).draw(rng=1)
     assert_follows(fit.posterior["pi"], stats.beta([1, 2, 4], [6, 5, 3]))
+
+
+def test_the_warning_bounds_the_largest_error():
+    model = Smoother(np.eye(400)[200], lam=0.3)  # all the error is near one point
+    with pytest.warns(samplers.ConvergenceWarning) as caught:
+        rough = samplers.gauss_seidel(model, omega=1, max_sweeps=1)
+    quoted = float(str(caught[0].message).split("as large as ")[1].split()[0])
+    assert (
+        rough.error_bound < np.abs(rough.theta - samplers.gauss_seidel(model).theta).max() < quoted
+    )
