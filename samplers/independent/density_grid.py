@@ -1,7 +1,7 @@
 """Finding where a density of one variable lives, whatever its location, scale and shape."""
 
 import math
-import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -17,7 +17,11 @@ MOST_PEAKS = 2000
 HINT = "name points near its modes with near=[...], or give support=(low, high)"
 
 _SLACK = 1e-5  # the share of the mass that one cell's two ends may leave in doubt
-_COMB_SECONDS = 0.5
+_MOST_COMBS = 8
+_PASSES, _EVEN_POINTS = 32, 4096  # a comb's passes, and the points of each across a finite support
+_UNSEEN = 5.0  # a log density this far from its neighbours' on the grid is a piece or a gap missed
+_MOST_UNSEEN = 1e-4  # the share of the mass that the last comb may find in such places
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples never repeat, so each comb falls somewhere new
 _SPLIT = np.linspace(0, 1, 9)
 _ZOOM = np.linspace(0, 1, 33)
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
@@ -77,17 +81,29 @@ class DensityGrid:
         return np.interp(prob, np.cumsum(self.masses) / self.masses.sum(), self.cells[0][:, -1])
 
 
-def fit_grid(density: Density, *, comb: bool = True) -> DensityGrid:
+def fit_grid(density: Density, *, comb: bool = True, strict: bool = True) -> DensityGrid:
     """Scan every order of magnitude, climb each peak, then split cells until they are nearly flat.
 
     In log space even a narrow, distant mode shows on a coarse grid as a rise towards it. `comb`
-    also looks for modes that hide under another's tail. A normalised density is spared that, as
-    its total shows whether any is missing.
+    also looks between the grid's points, until a fresh look finds nothing of weight. A normalised
+    density is spared that if its total shows that none is missing. With `strict`, a density that
+    the grid cannot do justice to is an error.
     """
     with np.errstate(all="ignore"):
-        found = _resolve(density, *_scan(density))
-        if comb and not density.normalised and len(hidden := _comb(found)):
-            found = _resolve(density, *_extend(density, found.x, found.y, hidden))
+        found, unseen = _resolve(density, *_scan(density), MOST_PEAKS), 0.0
+        if strict:
+            _vet(found)
+        whole = density.normalised and abs(found.log_total) < _MOST_UNSEEN
+        for turn in range(_MOST_COMBS if comb and not whole else 0):
+            new, unseen = _comb(found, turn)
+            if len(new):
+                x, y = _extend(density, found.x, found.y, new)
+                found = _resolve(density, x, y, MOST_PEAKS + len(new))
+            if not unseen > _MOST_UNSEEN:
+                break
+        if strict:
+            _vet(found)
+            _require_whole(found, unseen)
     return found
 
 
@@ -99,7 +115,7 @@ def maximise(function: Curve, x: Array) -> tuple[float, float]:
 
     with np.errstate(all="ignore"):
         y = defined(x)
-        peaks, heights = _climb(defined, x, y, 1e-13)
+        peaks, heights = _climb(defined, x, y, 1e-13, MOST_PEAKS)
     x, y = np.append(x, peaks), np.append(y, heights)
     return float(x[y.argmax()]), float(y.max())
 
@@ -142,38 +158,55 @@ def _scan(density: Density) -> tuple[Array, Array]:
     return x, y
 
 
-def _resolve(density: Density, x: Array, y: Array) -> DensityGrid:
+def _resolve(density: Density, x: Array, y: Array, most_peaks: int) -> DensityGrid:
     values, seen = partial(_values, density), set[float]()
     for _ in range(3):  # a close look around one peak can reveal its neighbours
-        peaks, heights = _climb(values, x, y, 1e-10)
+        peaks, heights = _climb(values, x, y, 1e-10, most_peaks)
         highest = [peak for peak in peaks[np.argsort(-heights)[:8]] if peak not in seen]
         seen.update(peaks)
         x, y = _extend(density, x, y, peaks, *map(_ladder, highest))
         if not highest:
             break
     x, y = _extend(density, x, y, *_subdivisions(density, x, y))
-    x, y = _extend(density, x, y, _climb(values, x, y, 1e-10)[0])
-    _vet(found := DensityGrid(density, x, y))
-    return found
+    x, y = _extend(density, x, y, _climb(values, x, y, 1e-10, most_peaks)[0])
+    return DensityGrid(density, x, y)
 
 
-def _comb(found: DensityGrid) -> Array:
-    """Peaks that the grid lacks, among points a ten-thousandth of their distance apart.
+def _comb(found: DensityGrid, turn: int) -> tuple[Array, float]:
+    """Fresh points that the grid did not foresee, and the share of the mass it had all wrong."""
+    new, unseen = [], 0.0
+    for rows in _teeth(found, turn):
+        x = np.concatenate(rows)
+        widths = np.concatenate([np.gradient(row) for row in rows]) / _PASSES
+        y = _values(found.density, x)
+        right = np.searchsorted(found.x, x).clip(1, len(found.x) - 1)
+        ends = found.y[right - 1], found.y[right]
+        foreseen = np.clip(y, np.minimum(*ends), np.maximum(*ends))
+        errors = widths * np.abs(np.exp(y - found.log_total) - np.exp(foreseen - found.log_total))
+        missed = (np.abs(y - foreseen) > _UNSEEN) & (errors > NEGLIGIBLE)
+        unseen += errors[missed].sum()
+        hidden = np.intersect1d(_peaks(y), np.flatnonzero(y > foreseen + 1e-3))
+        new += [x[missed], x[hidden]]
+    return np.concatenate(new), unseen
 
-    Each pass falls between the earlier ones, so a slow function still gets an even look.
+
+def _teeth(found: DensityGrid, turn: int) -> Iterator[list[Array]]:
+    """Rising rows of points, a pass at a time, each between those of all earlier passes.
+
+    In all, a turn's points are a ten-thousandth of their distance from the median apart. Others lie
+    at random in even cells across a finite support, where a regular grid could miss every piece.
     """
+    density, rng = found.density, np.random.default_rng(turn)
     low, middle, high = found.quantile(np.array([0.25, 0.5, 0.75]))
-    distances = (high - low) * np.exp(np.arange(-3, 14, 32e-4))
-    offsets, hidden = np.concatenate([-distances[::-1], distances]), []
-    deadline = time.perf_counter() + _COMB_SECONDS
-    for step in np.arange(32) * 13 % 32:
-        y = found.density(x := middle + offsets * math.exp(step * 1e-4))
-        peaks = _peaks(y)
-        right = np.searchsorted(found.x, x[peaks]).clip(1, len(found.x) - 1)
-        hidden.append(x[peaks[y[peaks] > np.maximum(found.y[right - 1], found.y[right]) + 1e-3]])
-        if time.perf_counter() > deadline:
-            break
-    return np.concatenate(hidden)
+    distances = (high - low) * np.exp(np.arange(-3, 14, _PASSES * 1e-4))
+    offsets = np.concatenate([-distances[::-1], distances])
+    for step in np.arange(_PASSES) + turn * _GOLDEN % 1:
+        rows = [middle + offsets * math.exp(step * 1e-4)]
+        if len(density.ends) == 2:
+            cells = np.arange(_EVEN_POINTS) * _PASSES + int(step)
+            shares = (cells + rng.random(_EVEN_POINTS)) / (_EVEN_POINTS * _PASSES)
+            rows.append(density.low * (1 - shares) + density.high * shares)
+        yield rows
 
 
 def _peaks(y: Array) -> Array:
@@ -201,12 +234,12 @@ def _across(low: Array, high: Array, shares: Array) -> Array:
     return np.asarray(np.minimum(low[:, None] + (high - low)[:, None] * shares, high[:, None]))
 
 
-def _climb(function: Curve, x: Array, y: Array, flat: float) -> tuple[Array, Array]:
+def _climb(function: Curve, x: Array, y: Array, flat: float, most: int) -> tuple[Array, Array]:
     """Zoom in on all local peaks at once, until each is `flat` or floats run out."""
     inner = _peaks(y)
     drop = y[inner] - np.minimum(y[inner - 1], y[inner + 1])
     inner, drop = inner[drop > flat], drop[drop > flat]
-    inner = inner[np.argsort(-(y[inner] + drop))[:MOST_PEAKS]]
+    inner = inner[np.argsort(-(y[inner] + drop))[:most]]
     peaks, heights, low, high = x[inner], y[inner], x[inner - 1], x[inner + 1]
     active = np.arange(len(inner))
     for _ in range(16):
@@ -270,6 +303,14 @@ def _vet(found: DensityGrid) -> None:
         raise ValueError(
             f"the log density peaks at {found.top:.3g}, where rounding hides its shape; leave out "
             "its constant terms"
+        )
+
+
+def _require_whole(found: DensityGrid, unseen: float) -> None:
+    if unseen > _MOST_UNSEEN:
+        raise ValueError(
+            f"the density has more pieces than the search can find: after {_MOST_COMBS} rounds it "
+            "was still meeting new ones. Sample a narrower support=(low, high) at a time"
         )
     if found.density.normalised and abs(found.log_total) > 1e-3:
         raise ValueError(
