@@ -103,11 +103,30 @@ def _lean_logpdf(frozen: Distribution, trial: Array) -> Curve:
 def on_arrays(function: Function, name: str) -> Curve:
     """One value for each point, from a function of arrays or of single points.
 
-    The first call settles which. Taking an array proves nothing, since a function that sums over
-    its argument does that too, so the values must also match those of points given alone.
+    NumPy's integers overflow in silence, so whole numbers are passed as floats. A function that
+    refuses those, as an index does, gets Python's integers, and NumPy's only as a last resort.
     """
     if not callable(function):
         raise TypeError(f"{name} must be a function; got {function!r:.80}")
+    curves = {kind: _pointwise(function, name) for kind in (float, object, int)}
+
+    def evaluate(x: Array) -> Array:
+        if x.dtype.kind not in "iu":
+            return curves[float](x)
+        for kind in float, object:
+            with suppress(Exception):
+                return curves[kind](x.astype(kind))
+        return curves[int](x)
+
+    return evaluate
+
+
+def _pointwise(function: Function, name: str) -> Curve:
+    """The first call settles whether the function takes arrays.
+
+    Taking one proves nothing, since a function that sums over its argument does that too, so the
+    values must also match those of points given alone.
+    """
     chosen: Curve | None = None
 
     def together(x: Array) -> Array:
@@ -115,15 +134,14 @@ def on_arrays(function: Function, name: str) -> Curve:
 
     def alone(point: Any) -> float:
         try:
-            value = function(point)
+            if isinstance(value := function(point), int | float):
+                return float(value)
         except ArithmeticError:
             return math.nan
         except ValueError as error:
             if str(error).startswith(("math domain", "expected a")):  # where NumPy gives NaN
                 return math.nan
             raise
-        if isinstance(value, float):
-            return value
         if (array := np.asarray(value)).size != 1 or array.dtype.kind not in "biuf":
             raise TypeError(f"{name} must return one real number a point; got {value!r:.80}")
         return float(array.item())
@@ -137,13 +155,13 @@ def on_arrays(function: Function, name: str) -> Curve:
             with suppress(Exception):  # a real fault is raised again, point by point
                 values = together(x)
                 trial = {0, len(x) // 3, len(x) - 1, int(np.argmax(np.fmax(values, -np.inf)))}
-                singly = np.concatenate([together(x[i : i + 1]) for i in trial])
+                singly = np.hstack([together(x[i : i + 1]) for i in trial])
                 if values.shape == (len(x),) and np.allclose(
                     values[list(trial)], singly, rtol=1e-9, atol=0, equal_nan=True
                 ):
                     chosen = together
                     return values
             chosen = one_by_one
-        return chosen(x)
+        return np.atleast_1d(chosen(x))  # SciPy squeezes a single point
 
     return evaluate

@@ -9,11 +9,11 @@ import numpy as np
 from truedraw.models import checks, laws
 from truedraw.models.aliases import Array, Distribution, Seed
 
-from ..independent import densities
-from ..independent.densities import Curve, Density, on_arrays
-from ..independent.density_grid import fit_grid
+from ..independent.densities import on_arrays
 from ..runtime.compiled import Function
+from . import coverage
 from .estimates import FEWEST_DRAWS, Estimate, Moments, Reading, accumulate, require_finite
+from .surveys import log_density_of
 
 HEAVY = 0.5  # above this Pareto k the weights have no finite variance
 _MOST_FITTED = 10**6  # the tail fitted is at most as long as for this many draws, to bound memory
@@ -61,14 +61,6 @@ def _exponentiate(log_w: Array) -> tuple[Array, float]:
     return np.exp(log_w - log_unit), log_unit
 
 
-def _log_density(value: Any) -> Curve:
-    """Like `as_density`, but for discrete and multivariate distributions too."""
-    if not laws.is_distribution(value) or laws.is_scalar_continuous(law := laws.as_law(value)):
-        return densities.as_density(value)
-    log_density = law.logpmf if laws.is_discrete(law) else law.logpdf
-    return Density(on_arrays(log_density, "the log density"))
-
-
 def importance(
     function: Function,
     target: Any,
@@ -92,7 +84,8 @@ def importance(
     ('3.4e-06', True)
     """
     proposal = laws.as_law(proposal, "proposal")
-    f, log_p, log_q = on_arrays(function, "the function"), *map(_log_density, (target, proposal))
+    f, log_p, log_q = on_arrays(function, "the function"), *map(log_density_of, (target, proposal))
+    coverage.require_same_space(target, proposal)
     ratio = not laws.is_distribution(target) if self_normalised is None else self_normalised
     generator = checks.generator(rng)
     weights = _Weights(checks.whole("draws", draws, FEWEST_DRAWS))
@@ -133,39 +126,5 @@ def importance(
             f"the weights' Pareto k is {k:.2f}, above {HEAVY}, so their variance looks infinite; "
             "use a proposal with heavier tails"
         )
-    if laws.is_scalar_continuous(proposal):
-        doubts += _unvisited(f, target, densities.as_density(proposal), ratio, result)
+    doubts += coverage.doubts(f, target, proposal, ratio, result)
     return replace(result, doubts=tuple(doubts), ess=weights.ess, pareto_k=k)
-
-
-def _unvisited(f: Curve, target: Any, q: Density, ratio: bool, result: Estimate) -> list[str]:
-    """Look for a part of the answer that lies where the proposal seldom or never goes.
-
-    The weights cannot show such a part, since none of them comes from it.
-    """
-    try:
-        found = fit_grid(densities.as_density(target, near=q.ends or None))
-    except ValueError:  # a plain estimate needs no proper target
-        return []
-    x, widths = (found.x[:-1] + found.x[1:]) / 2, np.diff(found.x)
-    log_p = found.density(x) - (found.log_total if ratio else 0)
-    x, widths, log_p = (each[(log_p > -700) & (log_p < np.inf)] for each in (x, widths, log_p))
-    error = np.nan_to_num(result.standard_error)
-    with np.errstate(all="ignore"):
-        heights = np.nan_to_num(
-            (f(x) - ratio * result.estimate) * np.exp(log_p), posinf=0, neginf=0
-        )
-        proposed = np.exp(log_q := q(x))
-    # One draw from such a place would move the estimate by more than three standard errors.
-    rare = np.abs(heights) > 3 * error * result.draws * proposed
-    never = rare & (log_q == -np.inf) & ((x <= q.low) | (x >= q.high))
-    parts = heights * widths
-    if abs(parts[never].sum()) > max(error / 4, 1e-12 * abs(result.estimate)):
-        raise ValueError(
-            f"the proposal never reaches x = {x[np.abs(parts * never).argmax()]:.6g}, which counts "
-            "towards the answer; its support must cover the target's"
-        )
-    if np.abs(parts[rare]).sum() > 2 * error:
-        where = x[np.abs(heights * rare).argmax()]
-        return [f"the proposal seldom reaches x = {where:.6g}, which counts towards the answer"]
-    return []
