@@ -22,6 +22,8 @@ from .compiling import Function, Tensor, lowered, placeholder, plain, substitute
 
 type Role = Literal["prior", "likelihood", "potential"]
 
+_ROUNDING = 1e-4  # how far rounded values may miss a constraint, such as a sum of 1
+
 # What was built from each model's graph. None of it holds data, so `pm.set_data` leaves it valid.
 _built: weakref.WeakKeyDictionary[Any, tuple[list[Any], dict[Hashable, Any]]]
 _built = weakref.WeakKeyDictionary()
@@ -135,8 +137,11 @@ class Graph:
         if not self.has_own_transform(variable.name):
             return prior
         transform = self.model.rvs_to_transforms[variable]
-        (free,) = self.in_symbols([transform.forward(variable, *variable.owner.inputs)])
-        outside = pt.isnan(free).any(axis=tuple(range(prior.ndim, free.ndim)))
+        inputs = variable.owner.inputs
+        there_and_back = transform.backward(transform.forward(variable, *inputs), *inputs)
+        (back,) = self.in_symbols([there_and_back])
+        moved = ~pt.isclose(back, self.symbols[variable.name], _ROUNDING, _ROUNDING)
+        outside = moved.any(axis=tuple(range(prior.ndim, moved.ndim)))
         if outside.type.shape != prior.type.shape and getattr(transform, "ndim_supp", 0):
             outside = outside.any(axis=-1, keepdims=True) if outside.ndim else outside
         return pt.switch(outside, -np.inf, prior)
@@ -148,7 +153,12 @@ class Graph:
         variable = self.model[name]
         transform = self.model.rvs_to_transforms[variable]
         default = _default_transform(variable.owner.op, variable)
-        return transform is not None and type(transform) is not type(default)
+        # Two intervals differ in the function that gives their bounds.
+        kinds = {
+            (type(x), getattr(getattr(x, "args_fn", None), "__code__", None))
+            for x in (transform, default)
+        }
+        return transform is not None and len(kinds) > 1
 
     def is_circular(self, name: str) -> bool:
         return isinstance(self.model.rvs_to_transforms[self.model[name]], CircularTransform)
