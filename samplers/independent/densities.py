@@ -12,6 +12,7 @@ from truedraw.models import Model, checks, laws
 from truedraw.models.aliases import Array, Distribution
 
 from ..runtime.compiled import Function
+from ..runtime.plain import value_or_nan
 
 type Curve = Callable[[Array], Array]
 
@@ -133,15 +134,8 @@ def _pointwise(function: Function, name: str) -> Curve:
         return np.asarray(function(x.copy())).astype(float, casting="same_kind", copy=False)
 
     def alone(point: Any) -> float:
-        try:
-            if isinstance(value := function(point), int | float):
-                return float(value)
-        except ArithmeticError:
-            return math.nan
-        except ValueError as error:
-            if str(error).startswith(("math domain", "expected a")):  # where NumPy gives NaN
-                return math.nan
-            raise
+        if isinstance(value := value_or_nan(function, point), float):
+            return value
         if (array := np.asarray(value)).size != 1 or array.dtype.kind not in "biuf":
             raise TypeError(f"{name} must return one real number a point; got {value!r:.80}")
         return float(array.item())

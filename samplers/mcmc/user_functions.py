@@ -1,6 +1,7 @@
 """Users' everyday functions, wrapped to fit the engines' flat vectors."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -12,8 +13,11 @@ from truedraw.models.aliases import Array
 
 from ..interfaces import Conditionals, Target, names_in
 from ..runtime.compiled import Function, adapter, all_jitted
+from ..runtime.plain import value_or_nan
 
 type Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+_REHEARSALS = 30  # trial calls, enough to reach a branch that is only sometimes taken
 
 # Wrappers are remembered so that a second call with the same jitted function compiles nothing.
 _remember = lru_cache(maxsize=32)
@@ -61,20 +65,30 @@ def conditionals(updates: Mapping[Any, Function], init: Mapping[str, Any]) -> Co
         result = getattr(updates[key], "py_func", updates[key])(rng, values)
         return dict(zip(key, result, strict=True)) if isinstance(key, tuple) else {key: result}
 
-    trial, rng = (
-        {name: np.array(value)[()] for name, value in init.items()},
-        np.random.default_rng(0),
-    )
+    def rehearse(floats: set[str], sweeps: int) -> dict[str, Any]:
+        values = {x: np.array(v, float if x in floats else None)[()] for x, v in init.items()}
+        rng = np.random.default_rng(0)
+        for key in [*updates] * sweeps:
+            values |= apply(key, rng, values)
+        return values
+
+    # An update that writes into an array of integers truncates. So a start in whole numbers is
+    # taken for floats, unless the updates refuse that, as they would for an index.
+    written_whole = {name for name, value in init.items() if np.asarray(value).dtype.kind in "iu"}
+    floats: set[str] = set()
+    for name in sorted(written_whole):
+        with suppress(Exception):
+            rehearse(floats | {name}, _REHEARSALS)
+            floats.add(name)
     try:  # one trial sweep shows each variable's shape and type
-        for key in updates:
-            trial |= apply(key, rng, trial)
+        trial = rehearse(floats, 1)
     except KeyError as error:
         raise ValueError(
             f"a conditional reads {error} before it is drawn; give it in init"
         ) from None
     shapes = _layout({name: trial[name] for name in names}).shapes
     types = {name: kind for name in names if (kind := np.asarray(trial[name]).dtype).kind in "iub"}
-    layout = Layout(shapes, integers=frozenset(types))
+    layout = Layout(shapes, integers=frozenset(types) | written_whole)  # if the draws are whole
 
     views = _Views(layout, types)
 
@@ -104,8 +118,12 @@ def keeps_whole(propose: Function | None, init: Any) -> bool:
     start = np.array(init)
     if propose is None or start.dtype.kind not in "iu":
         return False
-    result = _trial(propose, (start[0] if start.ndim > 1 else start)[()])
-    return np.asarray(result[0]).dtype.kind in "iu"
+    x = (start[0] if start.ndim > 1 else start)[()]
+    with suppress(Exception):  # a proposal that writes into a copy of x has x's type either way
+        plain, rng = getattr(propose, "py_func", propose), np.random.default_rng(0)
+        if any(np.any(plain(rng, x.astype(float))[0] % 1) for _ in range(_REHEARSALS)):
+            return False
+    return np.asarray(_trial(propose, x)[0]).dtype.kind in "iu"
 
 
 def _reader(shape: tuple[int, ...], whole: bool, jitted: bool) -> Function:
@@ -136,7 +154,7 @@ def _log_density(function: Function, shapes: Shapes, named: bool, whole: bool) -
         read = _Views(layout, {}).read
     if all_jitted(function):
         return adapter(lambda state, _: function(read(state)), function)
-    return lambda state, _: _one_number(function(read(state)))
+    return lambda state, _: _one_number(value_or_nan(function, read(state)))
 
 
 def _one_number(value: Any) -> float:
