@@ -73,6 +73,8 @@ class Target:
     not the variables themselves, `to_draws(states, out)` writes those for rows of states, and
     either `to_state(variables)` goes back or `start_at(init)` gives the state for a dict of them.
     A state of several independent `parts`, equal in size, has a row of `data` for each.
+    `wide(rng)` gives a state from which another mode may be found, and `one_mode` says that there
+    is none to look for.
     """
 
     log_density: Callable[[Array, Array], float]
@@ -84,6 +86,8 @@ class Target:
     to_state: Callable[[Array], Any] = np.asarray
     start_at: Callable[[Mapping[str, Any]], Array] | None = None
     parts: int | None = None
+    wide: Start | None = None
+    one_mode: bool = False
 
 
 @dataclass(frozen=True)

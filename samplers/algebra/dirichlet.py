@@ -118,4 +118,5 @@ def metropolis(model: DirichletMultinomial, proposal: str = "adaptive") -> Targe
         to_draws,
         to_sticks,
         parts=labels,
+        one_mode=True,
     )

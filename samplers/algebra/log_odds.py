@@ -65,6 +65,7 @@ def metropolis(model: LogOdds, proposal: str = "adaptive") -> Target:
         scale,
         from_gamma,
         lambda variables: special.logit(variables[:1]),
+        one_mode=True,
     )
 
 

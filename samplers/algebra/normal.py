@@ -121,6 +121,7 @@ def metropolis(model: Normal, proposal: str = "adaptive") -> Target:
         unit,
         to_draws,
         to_state,
+        one_mode=True,
     )
 
 

@@ -5,10 +5,13 @@ from typing import Any
 
 import numba
 import numpy as np
+import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
+from pymc.logprob.transforms import CircularTransform
 
-from truedraw.models import Model
-from truedraw.models.aliases import Array
+from truedraw.models import Layout, Model, NotApplicableError
+from truedraw.models.aliases import Array, PymcModel
+from truedraw.models.graph.atoms import with_point_masses
 from truedraw.models.graph.compiling import Jitted
 from truedraw.models.graph.flat import Expressions, flatten, flatten_untransformed
 
@@ -19,9 +22,17 @@ from ..runtime.compiled import Function, adapter
 def declared_target(model: Model, *, untransformed: bool) -> Target:
     """Over PyMC's unconstrained coordinates, or over the free variables themselves."""
     graph, layout = model.graph, model.layout
+    if atomic := with_point_masses(graph.model):
+        raise NotApplicableError(
+            f"{atomic[0]} has point masses, on which a continuous proposal never lands (declare a "
+            "continuous variable, and clip or switch it in a pm.Deterministic)"
+        )
     free = flatten(graph, layout)
     flat = flatten_untransformed(graph, layout) if untransformed else free
-    jitted, log_density, convert = graph.once(flat.expressions, lambda: _compile(flat.expressions))
+    angles = [] if untransformed else _angles(graph.model, flat.coordinates)
+    jitted, log_density, convert = graph.once(
+        flat.expressions, lambda: _compile(flat.expressions, angles)
+    )
     data = jitted.pack(graph.data)
 
     def start_at(given: Mapping[str, Any]) -> Array:
@@ -42,11 +53,22 @@ def declared_target(model: Model, *, untransformed: bool) -> Target:
         data,
         to_draws=lambda states, out: convert(states, data, out),
         start_at=start_at,
+        wide=None if untransformed else free.wide,
     )
 
 
-def _compile(expressions: Expressions) -> tuple[Jitted, Function, Function]:
-    outputs = [expressions.log_density, expressions.variables, *expressions.gates]
+def _angles(model: PymcModel, coordinates: Layout) -> list[int]:
+    places = coordinates.split(np.arange(coordinates.size))
+    circular = (x for x, t in model.rvs_to_transforms.items() if isinstance(t, CircularTransform))
+    return [int(i) for x in circular for i in places[x.name].ravel()]
+
+
+def _compile(expressions: Expressions, angles: list[int]) -> tuple[Jitted, Function, Function]:
+    """PyMC lets an angle go round for ever, which has no finite total. One turn is kept."""
+    height = expressions.log_density
+    if angles:
+        height = pt.switch((abs(expressions.state[angles]) <= np.pi).all(), height, -np.inf)
+    outputs = [height, expressions.variables, *expressions.gates]
     jitted = Jitted(expressions.state, outputs)
     total, variables_at, *gates = jitted.functions
     log_density: Function = numba.njit(lambda state, data: float(total(state, data).item()))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numba import types
 
 from truedraw.models import Layout, Model, checks, laws
 from truedraw.models.aliases import Array, Seed
@@ -16,120 +15,19 @@ from .. import registry
 from ..interfaces import Target
 from ..runtime import starts
 from ..runtime.chains import run_chains
-from ..runtime.compiled import MATRIX, RNG, VECTOR, Function, accepts, all_jitted, bind
+from ..runtime.compiled import Function, all_jitted
 from . import proposals, user_functions
+from .hopping import between
+from .modes import Atlas
 from .proposals import Proposal
+from .walker import Surface, Walker
 
 MOST_DIMENSIONS = 3000  # each chain keeps a square matrix of this side
-TARGET_ACCEPTANCE = 0.4
 _BLOCK_VALUES = 1 << 17  # states wait in the processor's cache until they become draws
-
-_DENSITY = types.FunctionType(types.float64(VECTOR, VECTOR))
-_PROPOSE = types.FunctionType(types.Tuple((types.float64, types.intp))(RNG, VECTOR, VECTOR, VECTOR))
-_SIGNATURE = types.intp(
-    _DENSITY, _PROPOSE, RNG, *[VECTOR] * 4, MATRIX, types.float64, types.intp, MATRIX
-)
-
-
-def _loop(
-    log_density: Function,
-    propose: Function,
-    rng: np.random.Generator,
-    state: Array,
-    scratch: Array,
-    data: Array,
-    settings: Array,
-    tallies: Array,
-    gain: float,
-    thin: int,
-    out: Array,
-) -> int:
-    """Fill `out` with states, and return the number of proposals that met a NaN."""
-    # The density gets a copy of each point, in case it works in place.
-    proposed, point = scratch[: len(state)], scratch[len(state) :]
-    for i in range(len(point)):
-        point[i] = state[i]
-    current = log_density(point, data)
-    undefined = 0
-    for row in range(len(out)):
-        for _ in range(thin):
-            log_hastings, move = propose(rng, state, proposed, settings)
-            for i in range(len(point)):
-                point[i] = proposed[i]
-            candidate = log_density(point, data)
-            accepted = accepts(candidate - current, log_hastings, rng.standard_exponential())
-            if accepted:
-                current = candidate
-                for i in range(len(state)):
-                    state[i] = proposed[i]
-            undefined += math.isnan(candidate) or math.isnan(log_hastings)
-            tallies[move, 0] += 1
-            tallies[move, 1] += accepted
-            if gain:
-                rate = gain / math.sqrt(1 + tallies[move, 0] / 8)
-                settings[move] *= math.exp(rate * (accepted - TARGET_ACCEPTANCE))
-        for i in range(len(point)):
-            out[row, i] = state[i]
-    if current == math.inf:
-        raise ValueError("the log density is +inf at a point, from which a chain never moves")
-    return undefined
-
-
-class _Walker:
-    """One chain on one independent part of a target."""
-
-    def __init__(
-        self,
-        log_density: Function,
-        data: Array,
-        proposal: Proposal,
-        start: Array,
-        rng: np.random.Generator,
-        tune: int,
-        thin: int,
-    ) -> None:
-        self.loop = bind(_loop, _SIGNATURE, log_density, proposal.propose)
-        self.data, self.proposal, self.rng, self.thin = data, proposal, rng, thin
-        self.density = lambda x: log_density(x, data)
-        self.size, self.state = start.size, proposal.annotate(start)
-        self.tallies, self.undefined = np.zeros((proposal.moves, 2)), 0
-        self.windows = [end for end in proposal.windows(tune) if end]
-        self.done = 0
-        self.seen: list[Array] = []
-
-    def walk(self, count: int) -> Array:
-        states = rest = np.empty((count, self.size))
-        while self.windows and len(rest):
-            left = self.windows[0] - self.done
-            part, rest = rest[:left], rest[left:]
-            self._run(part, self.proposal.gain)
-            self.seen.append(part)
-            self.done += len(part)
-            if self.done == self.windows[0]:
-                self._learn()
-        if len(rest) or not count:
-            self._run(rest, 0.0)
-        return states
-
-    def _run(self, out: Array, gain: float) -> None:
-        settings, scratch = self.proposal.settings, np.append(self.state, self.state[: self.size])
-        self.undefined += self.loop(
-            self.rng, self.state, scratch, self.data, settings, self.tallies, gain, self.thin, out
-        )
-
-    def _learn(self) -> None:
-        self.windows.pop(0)
-        if not (np.abs(self.state[: self.size]) < 1e150).all():
-            raise ValueError("a chain ran off to infinity: the density has no finite total")
-        self.proposal.learn(
-            np.concatenate(self.seen), self.tallies, len(self.windows), self.density
-        )
-        self.state = self.proposal.annotate(self.state[: self.size])
-        self.seen, self.tallies[:] = [], 0
 
 
 class _Chain:
-    def __init__(self, target: Target, walkers: list[_Walker]) -> None:
+    def __init__(self, target: Target, walkers: list[Walker]) -> None:
         self.target, self.walkers = target, walkers
 
     def fill(self, out: Array) -> None:
@@ -160,14 +58,13 @@ def metropolis(
     A log density takes one argument in the form of `init`: a number, a vector or a dict.
     `proposal` is one of:
 
-    - "adaptive", which needs no tuning at any scale;
+    - "adaptive", which needs no tuning at any scale, and finds separated modes to hop between;
     - "random-walk": Normal steps of sd `step`, or of a size tuned in warm-up;
     - "gamma-normal" for the Normal model, or "chi-square" for the Rayleigh;
     - a function `proposal(rng, x) -> (new x, log q(x | new) - log q(new | x))`, where `x` is a
       number or the flat vector of all free variables.
 
     `thin` steps make a draw: by default a third of the dimension if adaptive, and else 1.
-    Like any local sampler it can miss a mode that no chain starts near.
 
     >>> fit = metropolis(lambda x: -0.5 * (x - 3) ** 2, init=0.0, tune=300, draws=500, rng=1)
     >>> round(float(fit.posterior["x"].mean()))
@@ -193,14 +90,24 @@ def metropolis(
     steps = checks.whole("thin", thin)
     warm_up = 2000 + 100 * min(size, 20) if tune is None else checks.whole("tune", tune, 0)
 
+    surfaces = [Surface(density.log_density, data) for data in rows]
+    searching = proposal == "adaptive" and warm_up > 0 and not density.one_mode
+    atlases: dict[int, Atlas] = {}
+
+    def make_walker(part: int, x: Array, rng: np.random.Generator) -> Walker:
+        surface, moves = surfaces[part], make_proposal(x)
+        if isinstance(moves, proposals.Adaptive) and searching:
+            if part not in atlases:  # the first chain searches for all
+                wide = None if density.parts else density.wide
+                atlases[part] = Atlas(surface, x, moves.axes, wide, rng, warm_up, steps)
+            if len(modes := atlases[part].modes_for(x, rng)) > 1:
+                moves = between(modes, surface, rng, warm_up, steps)
+        return Walker(surface, moves, x, rng, warm_up, steps)
+
     def make_chain(rng: np.random.Generator, index: int) -> _Chain:
         parts = _first_state(density, rows, given[index], rng)
         streams = rng.spawn(len(rows)) if len(rows) > 1 else [rng]
-        walkers = [
-            _Walker(density.log_density, data, make_proposal(x), x, stream, warm_up, steps)
-            for data, x, stream in zip(rows, parts, streams, strict=True)
-        ]
-        return _Chain(density, walkers)
+        return _Chain(density, list(map(make_walker, range(len(rows)), parts, streams)))
 
     def summarise(members: Sequence[_Chain]) -> dict[str, Any]:
         walkers = [walker for chain in members for walker in chain.walkers]
@@ -210,6 +117,7 @@ def metropolis(
             "acceptance_rate": float(accepted / tried),
             "nan_proposals": sum(walker.undefined for walker in walkers),
             "thin": steps,
+            **({"modes": max(len(atlas.modes) for atlas in atlases.values())} if atlases else {}),
         }
 
     compiled = all_jitted(density.log_density, *([proposal] if callable(proposal) else []))
@@ -261,7 +169,7 @@ def _proposal_maker(
 
         return custom
     if proposal == "adaptive":
-        return lambda x: proposals.Adaptive(x, scale)
+        return lambda x: proposals.Adaptive(x, np.diag(scale))
     if proposal == "random-walk":
         if step is not None:
             scale = checks.vector("step", step)

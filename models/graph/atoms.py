@@ -1,0 +1,46 @@
+"""Finding variables that are declared continuous, and yet have point masses."""
+
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
+from pymc.distributions.mixture import _BaseMixtureRV
+from pytensor import scalar
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
+
+from ..aliases import PymcModel
+from .compiling import Tensor
+
+_FLATTENING = scalar.Clip, scalar.Maximum, scalar.Minimum, scalar.Floor, scalar.Ceil
+_ROUNDING = scalar.RoundHalfToEven, scalar.RoundHalfAwayFromZero
+
+
+def with_point_masses(model: PymcModel) -> list[str]:
+    """The names of such free variables. PyMC's log density gives them a mass where it has one."""
+    return [x.name for x in model.free_RVs if x.dtype.startswith("float") and _has_atoms(x)]
+
+
+def _has_atoms(variable: Tensor) -> bool:
+    """Whether a value, given its distribution's parameters, equals some number with a chance."""
+    if not _is_random(variable) or not variable.dtype.startswith("float"):
+        return True
+    op, inputs = variable.owner.op, variable.owner.inputs
+    if isinstance(op, CensoredRV | DiracDeltaRV):
+        return True
+    if isinstance(op, _BaseMixtureRV):
+        return any(map(_has_atoms, inputs[2:]))  # after the generator and the weights
+    if isinstance(op, CustomSymbolicDistRV):
+        return _has_atoms(op.inner_outputs[variable.index])
+    if isinstance(op, RandomVariable | SymbolicRandomVariable):
+        return False
+    elementwise = getattr(op, "scalar_op", None)
+    if isinstance(elementwise, _FLATTENING + _ROUNDING):
+        return True
+    if isinstance(elementwise, scalar.Switch):
+        return any(map(_has_atoms, inputs[1:]))
+    return all(map(_has_atoms, filter(_is_random, inputs)))
+
+
+def _is_random(variable: Tensor) -> bool:
+    ops = (each.owner.op for each in ancestors([variable]) if each.owner)
+    return any(isinstance(op, RandomVariable | SymbolicRandomVariable) for op in ops)
