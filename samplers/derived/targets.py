@@ -7,10 +7,9 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
-from pymc.logprob.transforms import CircularTransform
 
-from truedraw.models import Layout, Model, NotApplicableError
-from truedraw.models.aliases import Array, PymcModel
+from truedraw.models import Model, NotApplicableError
+from truedraw.models.aliases import Array
 from truedraw.models.graph.atoms import with_point_masses
 from truedraw.models.graph.compiling import Jitted
 from truedraw.models.graph.flat import Expressions, flatten, flatten_untransformed
@@ -29,7 +28,8 @@ def declared_target(model: Model, *, untransformed: bool) -> Target:
         )
     free = flatten(graph, layout)
     flat = flatten_untransformed(graph, layout) if untransformed else free
-    angles = [] if untransformed else _angles(graph.model, flat.coordinates)
+    places = flat.coordinates.split(np.arange(flat.coordinates.size))
+    angles = [int(i) for x in graph.free if graph.is_circular(x) for i in places[x].ravel()]
     jitted, log_density, convert = graph.once(
         flat.expressions, lambda: _compile(flat.expressions, angles)
     )
@@ -55,12 +55,6 @@ def declared_target(model: Model, *, untransformed: bool) -> Target:
         start_at=start_at,
         wide=None if untransformed else free.wide,
     )
-
-
-def _angles(model: PymcModel, coordinates: Layout) -> list[int]:
-    places = coordinates.split(np.arange(coordinates.size))
-    circular = (x for x, t in model.rvs_to_transforms.items() if isinstance(t, CircularTransform))
-    return [int(i) for x in circular for i in places[x.name].ravel()]
 
 
 def _compile(expressions: Expressions, angles: list[int]) -> tuple[Jitted, Function, Function]:
