@@ -46,12 +46,21 @@ def declared_target(model: Model, *, untransformed: bool) -> Target:
         state = free.dispersed(rng)  # through the transforms, so as to meet every constraint
         return flat.coordinates.join(free.values_at(state)) if untransformed else state
 
+    transformed = not untransformed and any(graph.model.rvs_to_transforms.values())
+    as_they_are = not (transformed or layout.integers) and list(layout.shapes) == list(places)
+
+    def to_draws(states: Array, out: Array) -> None:
+        if as_they_are:
+            np.copyto(out, states)
+        else:
+            convert(states, data, out)
+
     return Target(
         log_density,
         layout,
         start,
         data,
-        to_draws=lambda states, out: convert(states, data, out),
+        to_draws=to_draws,
         start_at=start_at,
         wide=None if untransformed else free.wide,
     )
