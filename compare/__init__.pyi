@@ -4,6 +4,8 @@ from .calibration import Calibration as Calibration
 from .calibration import calibrate as calibrate
 from .checking import assert_agrees as assert_agrees
 from .checking import check as check
+from .checking_updates import UpdateCheck as UpdateCheck
+from .checking_updates import check_updates as check_updates
 from .comparison import side_by_side as side_by_side
 from .files import read_counts as read_counts
 from .files import read_data as read_data

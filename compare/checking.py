@@ -1,21 +1,26 @@
 """A verdict on anyone's draws."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from truedraw.models import checks
+from truedraw import samplers
+from truedraw.models import Model, checks
 from truedraw.models.aliases import Seed
+from truedraw.models.bare import BareDensity
 from truedraw.models.layout import as_named
 from truedraw.models.wrapping import as_model, is_model
+from truedraw.samplers.interfaces import Target
 
 from .draws.fits import prepare
 from .draws.forms import DrawSource, as_tree, layout_in
+from .draws.matching import match
 from .draws.weights import changes_meaning
 from .evidence.binning import seed_from
-from .judging import Candidate, judge_fits, paths_in
+from .judging import Candidate, judge_twice_if_need_be, paths_in
 from .references import kinds
 from .references.kinds import SampledReference
 from .reports.report import Report
@@ -26,6 +31,7 @@ from .verdicts.vetting import ReferenceSet
 
 GROSS_SHIFT = 1.0  # in sds: no approximation that is off by more is of any use
 MOST_REFERENCE_ESS = 40_000
+TARGET_DRAWS = 20_000  # a chain
 
 
 def check(
@@ -46,9 +52,10 @@ def check(
     """Do these draws represent the reference? The result's `verdict` says.
 
     `draws` is a DataTree, a dict of (chain, draw, ...) arrays, a DataFrame or paths. `reference`
-    is a built-in model, a `pm.Model`, other draws, or a SciPy distribution (or a dict of
-    independent ones). Right draws are told "differs" at most `alpha` of the time, and "agrees"
-    only if a shift of `tolerance` sds would be found nine times in ten.
+    is a built-in model, a `pm.Model`, a log density as `metropolis` takes it, other draws, or a
+    SciPy distribution (or a dict of independent ones). Right draws are told "differs" at most
+    `alpha` of the time, and "agrees" only if a shift of `tolerance` sds would be found nine times
+    in ten.
 
     Leftover warm-up is looked for unless `warmup` gives its length. `rename` maps the draws' names
     to the reference's, and `var_names` limits the comparison. `log_weights` is an array, the name
@@ -73,6 +80,10 @@ def check(
     chosen = [var_names] if isinstance(var_names, str) else list(var_names or [])
 
     other: xr.DataTree | None = None
+    if isinstance(reference, Target):  # whose density is over coordinates that only it knows
+        reference = samplers.metropolis(
+            reference, draws=TARGET_DRAWS, rng=0 if rng is None else rng
+        )
     if is_model(reference):
         references = ReferenceSet.for_model(as_model(reference))
     elif kinds.is_distribution(reference):
@@ -84,6 +95,10 @@ def check(
                 exact = kinds.from_distribution(reference, lone[0])
         references = ReferenceSet(exact.exact.layout, "a SciPy distribution")
         references.admit(exact)
+    elif callable(reference) and not isinstance(reference, type):
+        draws = draws.draw(rng=0) if hasattr(draws, "factors") else as_tree(draws)
+        names = _variables(draws, rename or {}, log_weights)
+        references = ReferenceSet.for_model(_bare_density(reference, draws, names, rename))
     else:
         other = _other_draws(reference)
         layout = layout_in(other["posterior"].to_dataset())
@@ -102,13 +117,32 @@ def check(
     values = candidate.fit.draws.values
     if other is not None and np.array_equal(fit.draws.values, values):
         references.distrust(sampled, "they are the very draws being checked")
+    generator = checks.generator(seed_from(values) if rng is None else rng)
     if references.model and not references.shown:
         # A reference twice as precise as the draws costs them little of their power.
         least = 2 * needed_ess(references.layout.size, alpha, tolerance)
         ess = float(np.clip(2 * candidate.fit.ess, least, max(least, MOST_REFERENCE_ESS)))
-        generator = checks.generator(seed_from(values) if rng is None else rng)
-        references.admit_pymc(ess, settings, generator, candidate.fit)
-    return judge_fits(references, {"draws": candidate}, settings, {}, inputs, limits)
+        references.admit_sampled(ess, settings, generator, candidate.fit)
+    return judge_twice_if_need_be(
+        references, candidate.fit, generator, {"draws": candidate}, settings, {}, inputs, limits
+    )
+
+
+def _bare_density(
+    function: Any, draws: xr.DataTree, names: list[str], rename: Mapping[str, str] | None
+) -> Model:
+    """The draws tell the variables' names and shapes, and which of them are whole numbers."""
+    posterior = (
+        draws["posterior"]
+        .to_dataset()
+        .rename_vars({old: new for old, new in (rename or {}).items() if old in draws["posterior"]})
+    )
+    found = match(posterior, layout_in(posterior).only(names))[0]
+    whole = frozenset(name for name, x in found.variables().items() if (x == np.rint(x)).all())
+    rows = found.values.reshape(len(found.values), -1).T
+    return BareDensity.fitting(
+        function, replace(found.layout, integers=whole), rows[:: -max(1, len(rows) // 50)]
+    )
 
 
 def _other_draws(reference: Any) -> xr.DataTree:
@@ -116,7 +150,7 @@ def _other_draws(reference: Any) -> xr.DataTree:
         return as_tree(reference)
     except TypeError:
         raise TypeError(
-            "reference must be a model, a pm.Model, draws or a SciPy distribution; "
+            "reference must be a model, a pm.Model, a log density, draws or a SciPy distribution; "
             f"got {type(reference).__name__}"
         ) from None
 

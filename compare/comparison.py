@@ -17,7 +17,7 @@ from truedraw.samplers.registry import algebra, rival_proposals
 from truedraw.samplers.runtime import starts
 
 from .draws.forms import DrawSource
-from .judging import Candidate, judge_fits, paths_in
+from .judging import Candidate, judge_twice_if_need_be, paths_in
 from .reports.report import Report
 from .verdicts.sensitivity import needed_ess, round_up
 from .verdicts.settings import Settings
@@ -84,18 +84,21 @@ def side_by_side(
             raise TypeError(
                 "fits must be a dict from names to draws, such as {'mine': 'draws.csv'}"
             )
-        if taken := {"pymc", "exact"} & set(fits):
+        if taken := {"pymc", "exact", "derived"} & set(fits):
             raise ValueError(f"the name {taken.pop()!r} belongs to a reference; rename that fit")
         candidates = {str(name): Candidate.of(fit, references, prob) for name, fit in fits.items()}
+    near = next(iter(candidates.values())).fit
     if reference != "exact":
         longest = max(candidate.fit.ess for candidate in candidates.values())
         alone = not references.trusted and references.layout.size <= 20
         ess = max(goal, min(longest, 40_000)) if alone else min(goal, 4000)
-        references.admit_pymc(ess, settings, pymc_rng, next(iter(candidates.values())).fit)
+        references.admit_sampled(ess, settings, pymc_rng, near, alone=reference == "pymc")
     references.notes[:0] = skipped
     sampled = fits is None or reference != "exact"
     details = {"seed": checks.seed_number(rng) if sampled else None}
-    return judge_fits(references, candidates, settings, details, paths_in(*(fits or {}).values()))
+    return judge_twice_if_need_be(
+        references, near, pymc_rng, candidates, settings, details, paths_in(*(fits or {}).values())
+    )
 
 
 def _methods(model: Model, chosen: Sequence[str] | None, skipped: list[str]) -> list[str]:

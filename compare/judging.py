@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from truedraw.models import Layout
 
 from .draws.fits import Fit, prepare
@@ -39,12 +41,28 @@ class Candidate:
         tree = cavi.draw(rng=0) if cavi else as_tree(source, references.layout.shapes)
         options |= {"optional": references.optional, "known": references.known}
         fit = prepare(tree, references.layout, prob, convert=references.convert, **options)
+        fit = replace(fit, labelling=references.labelling)
         return cls(fit, cavi, approximate or bool(fit.attrs.get("approximate")))
 
 
 def paths_in(*sources: object) -> list[str | os.PathLike[str]]:
     flat = [x for each in sources for x in (each if isinstance(each, list | tuple) else [each])]
     return [each for each in flat if isinstance(each, str | os.PathLike)]
+
+
+def judge_twice_if_need_be(
+    references: ReferenceSet, near: Fit, rng: np.random.Generator, *arguments: Any
+) -> Report:
+    """`judge_fits`, and again with another reference if only a sampled one convicts."""
+    report = judge_fits(references, *arguments)
+    unexplained = any(
+        each.verdict == "differs" and "differs" not in each.updates.values()
+        for name, each in report.judgements.items()
+        if not report.results[name].approximate
+    )
+    if unexplained and references.second_opinion(report.settings, rng, near):
+        return judge_fits(references, *arguments)
+    return report
 
 
 def judge_fits(
@@ -82,9 +100,10 @@ def judge_fits(
             rows[name] = results.judged_result(
                 fit,
                 references.trusted,
+                references.model,
                 settings.alpha / judged,
                 settings.tolerance,
-                " ".join(notes[-1:]),
+                " ".join(x for x in references.notes if x.startswith("As a reference")),
             )
     for name, candidate in candidates.items():
         notes += [f"{name}: {note}" for note in candidate.fit.notes]

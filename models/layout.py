@@ -61,6 +61,11 @@ class Layout:
             for index in itertools.product(*self.spelled_axes(name))
         ]
 
+    def owner(self, row: int) -> str:
+        """The variable that holds one element."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
+        return list(self.shapes)[int(ends.searchsorted(row, "right"))]
+
     def split(self, flat: Array) -> dict[str, Array]:
         """Views of the last axis, one a variable."""
         values, start = {}, 0

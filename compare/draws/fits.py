@@ -13,6 +13,7 @@ from truedraw.models import Layout, checks
 
 from . import diagnostics, odd_chains, screening
 from .forms import Draws
+from .labelling import Labelling
 from .matching import match
 from .screening import Doubt
 from .warmup import find_warmup
@@ -42,6 +43,7 @@ class Fit:
     caveats: list[str] = field(default_factory=list)
     weighting: Weighting | None = None
     searched: bool = False  # whether the warm-up was found, and not declared
+    labelling: Labelling | None = None  # by which exchangeable components were sorted
 
     @classmethod
     def of(cls, draws: Draws, prob: float = 0.9) -> Self:
@@ -51,6 +53,17 @@ class Fit:
     @property
     def attrs(self) -> Mapping[str, object]:
         return {str(key): value for key, value in self.tree["posterior"].attrs.items()}
+
+    @property
+    def columns(self) -> list[str]:
+        """The variables, in the order in which they came as far as that is known."""
+        given = (
+            [str(x).lower() for x in self.tree["posterior"].data_vars] if self.tree.children else []
+        )
+        place = {name: index for index, name in enumerate(given)}
+        return sorted(
+            self.draws.layout.shapes, key=lambda name: place.get(name.lower(), len(place))
+        )
 
     @property
     def ess(self) -> float:

@@ -14,7 +14,7 @@ from truedraw.models.aliases import Size, Values
 from ..draws import diagnostics
 from ..draws.fits import Fit
 from ..draws.forms import Draws
-from .pymc_run import divergence_problem
+from .runs import divergence_problem
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from truedraw.models import Model
 from truedraw.models.aliases import Array
-
-if TYPE_CHECKING:
-    from truedraw.models.graph.flat import FlatModel
 
 TIME_LIMIT = 120.0  # seconds a run; passing it gives no reference, and never a different one
 SMALL_MODEL = 30  # parameters
@@ -28,8 +25,8 @@ SCOUT_DEPTH = 5  # a scout far from any mode would otherwise take 1,000 steps a 
 STEPS_A_SWEEP = 20  # evaluations that PyMC's own samplers spend on the continuous variables
 
 
-class PymcError(RuntimeError):
-    """PyMC gave no draws."""
+class SamplingError(RuntimeError):
+    """A sampler gave no draws."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +41,14 @@ class Run:
 
 
 class Engine(ABC):
-    def __init__(self, model: Model, flat: "FlatModel") -> None:
-        self.model, self.flat = model, flat
+    name, title = "pymc", "PyMC"
+
+    def __init__(self, model: Model) -> None:
+        from truedraw.models.graph.flat import flatten
+
+        self.model, self.flat = model, flatten(model.graph, model.layout, model.aids())
         data = 0 if model.aids() else sum(x.size for x in model.data.values())
-        self.element_work = ELEMENT_WORK * (data + 10 * flat.centre.size)
+        self.element_work = ELEMENT_WORK * (data + 10 * self.flat.centre.size)
 
     @abstractmethod
     def run(
@@ -60,31 +61,34 @@ class Engine(ABC):
     def scout_work(self) -> float:
         """The most that a scout's draw can cost."""
 
+    @property
+    def least_work(self) -> float:
+        """What a draw is sure to cost."""
+        return 0.0
 
-def engine_for(model: Model) -> Engine:
+
+def pymc_engine(model: Model) -> Engine:
     import pymc as pm
     import pytensor
 
-    from truedraw.models.graph.flat import flatten
-
-    flat = flatten(model.graph, model.layout, model.aids())
+    flat = (stepping := _Stepping(model)).flat
     if flat.coordinates.integers:
-        return _Stepping(model, flat)
+        return stepping
     log_density = pm.pytensorf.rewrite_pregrad(flat.expressions.log_density)
     try:
         gradient = pytensor.grad(log_density, flat.expressions.state, disconnected_inputs="ignore")
     except (NotImplementedError, pytensor.gradient.NullTypeGradError):
-        return _Stepping(model, flat)
-    return _Nuts(model, flat, log_density, gradient)
+        return stepping
+    return _Nuts(model, log_density, gradient)
 
 
 class _Nuts(Engine):
     """nutpie, through Python for as long as that is quicker than compiling its wrapper."""
 
-    def __init__(self, model: Model, flat: "FlatModel", log_density: Any, gradient: Any) -> None:
-        super().__init__(model, flat)
+    def __init__(self, model: Model, log_density: Any, gradient: Any) -> None:
+        super().__init__(model)
         self.outputs = [log_density, gradient]
-        self.compiled, self.steps_a_draw = flat.centre.size > SMALL_MODEL, 0.0
+        self.compiled, self.steps_a_draw = self.flat.centre.size > SMALL_MODEL, 0.0
 
     @property
     def scout_work(self) -> float:
@@ -106,7 +110,10 @@ class _Nuts(Engine):
         evaluate(flat.centre), expand(flat.centre)  # so that compiling is not timed as sampling
 
         def density(state: Array) -> tuple[float, Array]:
-            value, slope = evaluate(state)
+            try:
+                value, slope = evaluate(state)
+            except (ValueError, ArithmeticError):  # such as a matrix that overflowed
+                return -np.inf, np.zeros_like(state)
             return float(value), slope
 
         return from_pyfunc(
@@ -189,9 +196,9 @@ def _finished(jobs: list[Any], seconds: float) -> list[xr.DataTree]:
         for job in jobs:
             done.append(job.wait(timeout=max(deadline - time.perf_counter(), 1e-3)))
     except TimeoutError:
-        raise PymcError(f"it did not finish in {TIME_LIMIT:.0f} seconds") from None
+        raise SamplingError(f"it did not finish in {TIME_LIMIT:.0f} seconds") from None
     except RuntimeError as error:
-        raise PymcError(str(error).splitlines()[0]) from None
+        raise SamplingError(str(error).splitlines()[0]) from None
     finally:
         for job in jobs[len(done) :]:
             with suppress(RuntimeError, ValueError):  # it has ended already
@@ -207,6 +214,10 @@ class _Stepping(Engine):
         coordinates = self.flat.coordinates
         evaluations = coordinates.only(coordinates.integers).size + STEPS_A_SWEEP
         return evaluations * (PYTHON_CALL_WORK + self.element_work)
+
+    @property
+    def least_work(self) -> float:
+        return self.scout_work
 
     def run(
         self, starts: Sequence[Array], draws: int, rng: np.random.Generator, **options: Any
@@ -225,7 +236,7 @@ class _Stepping(Engine):
                 compute_convergence_checks=False, **careful,
             )  # fmt: skip
         except (pm.exceptions.SamplingError, RuntimeError) as error:
-            raise PymcError(str(error).splitlines()[0]) from None
+            raise SamplingError(str(error).splitlines()[0]) from None
         posterior = fit["posterior"]
         if posterior.sizes["chain"] < len(starts) or posterior.sizes["draw"] < draws:
             raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has

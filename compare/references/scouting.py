@@ -3,6 +3,7 @@
 A reference whose chains all start near one point can miss a mode and pass every diagnostic.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ import numpy as np
 from truedraw.models.aliases import Array, Values
 
 from ..draws.forms import Draws
-from .pymc_engines import Engine, PymcError
+from .pymc_engines import Engine, Run, SamplingError
 
 if TYPE_CHECKING:
     from truedraw.models.graph.flat import FlatModel
@@ -31,7 +32,9 @@ class Scout:
     log_mass: float
 
 
-def scout(engine: Engine, near: Draws | None, rng: np.random.Generator) -> list[Scout]:
+def scout(
+    engine: Engine, near: Draws | None, rng: np.random.Generator, tidy: Callable[[Run], Run]
+) -> list[Scout]:
     """Those scouts that ended where there is mass that matters, the heaviest first."""
     flat = engine.flat
     if flat.state_at is None:
@@ -43,8 +46,8 @@ def scout(engine: Engine, near: Draws | None, rng: np.random.Generator) -> list[
     if near is not None and set(flat.graph.free) <= set(near.layout.shapes):
         starts += _far_apart(flat, near.variables(), min(FROM_DRAWS, count // 2))
     try:
-        run = engine.run(starts, DRAWS, rng, tune=TUNE)
-    except PymcError:  # the run itself will say what is wrong, if it is not just a wild start
+        run = tidy(engine.run(starts, DRAWS, rng, tune=TUNE))
+    except SamplingError:  # the run itself will say what is wrong, if it is not just a wild start
         return []
     chains = (_states(flat, flat.layout.split(chain[None]), DRAWS) for chain in run.kept)
     scouts = [Scout(states, _log_mass(flat, states)) for states in chains if len(states) > 3]

@@ -175,7 +175,7 @@ def _table_lines(table: Table, console: Any) -> list[Any]:
 
     grid = Grid(box=None, padding=(0, 0, 0, 1), pad_edge=False)
     for index, name in enumerate(table.columns):
-        left = index == 0 or name == "verdict"
+        left = index == 0 or name in ("verdict", "why")
         grid.add_column(Text(printable(name)), justify="left" if left else "right", no_wrap=True)
     for _, rows in table.groups:
         for row in rows:

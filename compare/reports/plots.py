@@ -167,6 +167,31 @@ def _elbo(view: View) -> Figure:
     return fig
 
 
+def _conditional(view: View) -> Figure:
+    blamed = {name: x for name, x in view.report.judgements.items() if x.levels is not None}
+    fig, axes = figures.wrapped_grid(len(blamed), 2.3, legend=True)
+    for ax, (name, judgement) in zip(axes, blamed.items(), strict=True):
+        assert judgement.levels is not None
+        scores = special.ndtri(judgement.levels.values).clip(-4.9, 4.9)
+        edges, x = np.linspace(-5, 5, 51), np.linspace(-5, 5, 200)
+        ax.stairs(
+            *np.histogram(scores, edges, density=True),
+            fill=True,
+            color=view.colours[name],
+            alpha=0.6,
+        )
+        ax.plot(x, np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), "--", color=figures.BLACK)
+        title(ax, f"{judgement.levels.label} given the rest")
+        ax.set(xlabel="Normal score under its full conditional", yticks=[])
+        ax.spines["left"].set_visible(False)
+    figures.legend(
+        fig,
+        {name: view.colours[name] for name in blamed} | {"conditional": figures.BLACK},
+        "conditional",
+    )
+    return fig
+
+
 def _overview(view: View) -> Figure:
     fig, axes = figures.grid(2, 1, 1.6, legend=True, sharex=True)
     position = {label: index for index, label in enumerate(view.report.layout.labels())}
@@ -192,6 +217,12 @@ def _overview(view: View) -> Figure:
 
 
 _PLOTS: dict[str, tuple[str, str, Callable[[View], Figure]]] = {
+    "conditional": (
+        "The wrong update",
+        "Each draw's place in its own full conditional, beside where right draws would fall. The "
+        "bars at either end hold all that lie beyond.",
+        _conditional,
+    ),
     "overview": (
         "Every parameter",
         "Each fit's location and spread against the reference's. Later plots show the worst few.",
@@ -227,6 +258,7 @@ _PLOTS: dict[str, tuple[str, str, Callable[[View], Figure]]] = {
 def available(report: Outcome) -> list[str]:
     view = View(report)
     applies = {
+        "conditional": any(each.levels is not None for each in report.judgements.values()),
         "overview": report.layout.size > MOST_ROWS,
         "traces": bool(view.chained),
         "ranks": bool(view.chained),

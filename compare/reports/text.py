@@ -7,13 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..verdicts.judgement import Judgement, in_words
 from ..verdicts.outcome import Outcome
 from ..verdicts.results import FitResult
 from .documents import Card, Heading, Notes, Part, Picture, Table
 from .look import MOST_ROWS, WORST_ROWS, colours
 
 _SHORT = {"inconclusive": "inconcl.", "approximate": "approx.", "reference": "ref."}
-_NAMES = {"pymc": "PyMC", "exact": "the exact answer", "reference": "the other draws"}
+_NAMES = {
+    "pymc": "PyMC",
+    "exact": "the exact answer",
+    "reference": "the reference",
+    "derived": "the derived run",
+}
 
 
 def parts(
@@ -31,17 +37,46 @@ def parts(
         if result.judgement
     ]
     tables = list(_tables(report, roomy=pictures is not None))
+    updates = [
+        updates_table(f"Updates of {name}", each)
+        for name, each in report.judgements.items()
+        if each.updates and each.verdict != "agrees"
+    ]
     if pictures is None:
         seed = report.details.get("seed")
         notes = [*report.notes, *([] if seed is None else [f"The seed was {seed}."])]
         return [heading, *tables, *cards, *_starts(report), Notes("", notes)]
     notes_part = [Notes("Notes", report.notes)] if report.notes else []
-    return [heading, *cards, *notes_part, *tables, *pictures, *_starts(report), _settings(report)]
+    return [
+        heading,
+        *cards,
+        *updates,
+        *notes_part,
+        *tables,
+        *pictures,
+        *_starts(report),
+        _settings(report),
+    ]
+
+
+def updates_table(title: str, judgement: Judgement) -> Table:
+    ranked = sorted(judgement.update_tests.items(), key=lambda item: item[1].verdict == "agrees")
+    cells = [
+        [
+            name,
+            each.verdict,
+            "" if math.isnan(each.p) else f"{each.p:.1g}" if each.p > 1e-9 else "<1e-9",
+            each.note,
+        ]
+        for name, each in ranked[: 2 * MOST_ROWS]
+    ]
+    caption = "Each variable against its full conditional, from the model's own density."
+    return Table(title, ["variable", "verdict", "p", "why"], [("", cells)], caption)
 
 
 def _headline(report: Outcome) -> str:
     named = [name for name, each in report.judgements.items() if each.verdict == report.verdict]
-    who = " and ".join([", ".join(named[:-1]), named[-1]] if len(named) > 1 else named)
+    who = in_words(named)
     many = len(named) > 1 or named == ["draws"]
     who = "the draws" if named == ["draws"] else who
     return (

@@ -2,23 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from truedraw.models import Model
+
 from ..draws.fits import Fit
 from ..draws.screening import Doubt
 from ..evidence.binning import BinnedDraws, bin_against
+from ..evidence.density import DensityEvidence
 from ..evidence.extremes import UNSURE
 from ..evidence.score_tests import TILE, all_pairs_tested, examine
-from ..references.kinds import Reference
+from ..references.kinds import ExactReference, Reference
 from . import sensitivity
+from .blame import acquittal, density_findings
 from .causes import Cause
 from .explaining import explain
-from .findings import JOINT, Differences
-from .judgement import Judgement
+from .findings import JOINT, Differences, Finding
+from .judgement import Judgement, in_words
 
 FEWEST_EFFECTIVE = 100
+DENSITY_SHARE = 0.25  # of alpha, beside a sampled reference
 OVERWHELMING = 1e-4  # times alpha: what it takes when the standard errors are themselves in doubt
 SUSPECT_TAIL = 2e-3  # the chance that right draws leave a tail so empty that it raises a doubt
 COMMON_VALUE = 0.8  # of the mass: one chain may well sit on such a value throughout
@@ -70,41 +76,142 @@ def judge(
     alpha: float,
     tolerance: float,
     subject: Subject = Subject(),
+    model: Model | None = None,
 ) -> Judgement:
-    """Test a fit against every reference, which share `alpha`. The sharpest comes last."""
+    """Test a fit against every reference, the sharpest last, and against any model's density.
+
+    They share `alpha`. Beside a closed form the density only explains, and so takes no share.
+    """
     if fit.unusable:
-        judgement = Judgement("inconclusive", f"These draws cannot be judged: {fit.unusable}.")
-    else:
-        level = alpha / len(references)
-        comparisons = [Comparison.of(fit, x, level, not subject.of_ranks) for x in references]
-        evidence = [
-            x.table.drop(columns=["rows", "kinds"]).assign(
-                reference=x.reference.name, p=np.minimum(1, x.table["p"] * alpha / x.level)
+        reason = f"These draws cannot be judged: {fit.unusable}."
+        return Judgement("inconclusive", " ".join([reason, *fit.caveats]))
+    exact = any(isinstance(reference, ExactReference) for reference in references)
+    share = 0.0 if exact or model is None else DENSITY_SHARE if references else 1.0
+    level = alpha * (1 - share) / max(len(references), 1)
+    trial = _Trial(
+        fit,
+        [Comparison.of(fit, x, level, not subject.of_ranks) for x in references],
+        subject,
+        model,
+        alpha * share,
+    )
+    judgement = trial.decide(tolerance)
+    tables = [
+        (x.table.drop(columns=["rows", "kinds"]), x.reference.name, x.level)
+        for x in trial.comparisons
+    ]
+    if share and trial.density:
+        tables.append((trial.density.table, "density", alpha * share))
+    evidence = [
+        x.assign(reference=name, p=np.minimum(1, x["p"] * alpha / own))
+        for x, name, own in tables
+        if len(x)
+    ]
+    reason = " ".join([judgement.reason, *fit.caveats])
+    return replace(
+        judgement,
+        reason=reason,
+        evidence=pd.concat(evidence or [judgement.evidence], ignore_index=True),
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """`density_level` is the share of alpha at which the model's density may convict."""
+
+    fit: Fit
+    comparisons: list[Comparison]
+    subject: Subject
+    model: Model | None
+    density_level: float
+
+    @cached_property
+    def density(self) -> DensityEvidence | None:
+        return DensityEvidence(self.model, self.fit) if self.model else None
+
+    def decide(self, tolerance: float) -> Judgement:
+        fit, subject, doubts, mixing = self.fit, self.subject, [], []
+        if not subject.of_ranks:
+            binned = self.comparisons[-1].binned if self.comparisons else None
+            doubts, mixing = _doubts_of_chains(fit, binned), fit.problems(FEWEST_EFFECTIVE)
+        problems = [*(doubt.problem for doubt in doubts), *mixing]
+        caution = OVERWHELMING if problems or subject.problems else 1
+        sizes = [sensitivity.sensitivity(x.table, x.binned, fit.ess) for x in self.comparisons]
+        best = min(sizes, key=lambda each: each["location"], default={})
+        detectable = {kind: size / subject.signal for kind, size in best.items()}
+
+        differing = [x for x in self.comparisons if (x.table["p"] < x.level * caution).any()]
+        density = self.density if self.density_level else None
+        if differing or (density and density.least_p < self.density_level * caution):
+            found = self._differs(differing[-1] if differing else None, problems)
+            return replace(found, detectable=detectable)
+        if not self.comparisons:
+            reason = "No verdict, as there is no reference."
+            if density and density.tests:
+                reason += " Every variable follows its full conditional, but a mode may be missing."
+            found = Judgement("inconclusive", reason + _to_save(density))
+        else:
+            found = _no_difference(
+                fit, self.comparisons, doubts, problems, detectable, tolerance, subject
             )
-            for x in comparisons
-        ]
-        judgement = _decide(fit, comparisons, tolerance, subject)
-        judgement = replace(judgement, evidence=pd.concat(evidence, ignore_index=True))
-    return replace(judgement, reason=" ".join([judgement.reason, *fit.caveats]))
+        return replace(found, update_tests=acquittal(density).updates) if density else found
+
+    def _differs(self, found: Comparison | None, problems: list[str]) -> Judgement:
+        fit, subject, density = self.fit, self.subject, self.density
+        against = (found.reference, found.differences(fit, subject.of_ranks)) if found else None
+        findings = against[1].findings() if against else ()
+        if density:
+            findings = (*_impossible(density, findings), *findings) or density_findings(density)
+        reason = subject.differing.format(found.reference.title if found else "the model's density")
+        if problems:
+            reason += f" Also, {' and '.join(problems)}."
+        only_dependence = all(finding.symptom in JOINT for finding in findings)
+        if found and only_dependence and getattr(found.reference, "assumes_independence", False):
+            reason += (
+                " Every marginal matches, but a reference of marginals assumes that they are "
+                "independent. If they need not be, check each alone (var_names=, --var)."
+            )
+        reason += f" But {subject.obstacle}." if subject.obstacle else _to_save(density)
+        diagnosis = explain(fit, findings, against, density)
+        return Judgement(
+            "inconclusive" if subject.obstacle else "differs",
+            reason,
+            findings,
+            tuple(diagnosis.causes),
+            update_tests=diagnosis.updates,
+            levels=diagnosis.levels,
+        )
 
 
-def _decide(
-    fit: Fit, comparisons: list[Comparison], tolerance: float, subject: Subject
+def _to_save(density: DensityEvidence | None) -> str:
+    if density is None or not density.lacking:
+        return ""
+    return f" To have each update tested, include {in_words(density.lacking)} as well."
+
+
+def _impossible(density: DensityEvidence, known: Sequence[Finding]) -> list[Finding]:
+    labels = density.draws.layout.labels()
+    found = [
+        Finding(labels[x.row], x.symptom, np.nan, 0.0, f"{labels[x.row]}: {x.text}.")
+        for x in density.impossible
+    ]
+    return [
+        x
+        for x in found
+        if not any((x.parameter, x.symptom) == (y.parameter, y.symptom) for y in known)
+    ]
+
+
+def _no_difference(
+    fit: Fit,
+    comparisons: list[Comparison],
+    doubts: list[Doubt],
+    problems: list[str],
+    detectable: dict[str, float],
+    tolerance: float,
+    subject: Subject,
 ) -> Judgement:
     sharpest = comparisons[-1]
-    sizes = (sensitivity.sensitivity(x.table, x.binned, fit.ess) for x in comparisons)
-    detectable = {
-        x: size / subject.signal for x, size in min(sizes, key=lambda x: x["location"]).items()
-    }
-    doubts = _doubts_of_chains(fit, sharpest.binned) if not subject.of_ranks else []
-    mixing = [] if subject.of_ranks else fit.problems(FEWEST_EFFECTIVE)
-    problems = [*(doubt.problem for doubt in doubts), *mixing]
-    caution = OVERWHELMING if problems or subject.problems else 1
-
-    for each in reversed(comparisons):
-        if (each.table["p"] < each.level * caution).any():
-            return replace(_differs(fit, each, problems, subject), detectable=detectable)
-
     doubts += sharpest.binned.doubts + _doubts_of_tails(sharpest.binned)
     if fit.copying:
         doubts.insert(0, Doubt(fit.copying, "Give each chain its own random stream."))
@@ -128,24 +235,6 @@ def _decide(
     if not all_pairs_tested(sharpest.binned):
         reason += f" Dependence was tested only between parameters up to {TILE // 2} apart."
     return Judgement("agrees", reason, detectable=detectable)
-
-
-def _differs(fit: Fit, found: Comparison, problems: list[str], subject: Subject) -> Judgement:
-    differences = found.differences(fit, subject.of_ranks)
-    findings = differences.findings()
-    reason = subject.differing.format(found.reference.title)
-    if problems:
-        reason += f" Also, {' and '.join(problems)}."
-    only_dependence = all(finding.symptom in JOINT for finding in findings)
-    if only_dependence and getattr(found.reference, "assumes_independence", False):
-        reason += (
-            " Every marginal matches, but a reference of marginals assumes that they are "
-            "independent. If they need not be, check each alone (var_names=, --var)."
-        )
-    causes = tuple(explain(fit, found.reference, differences, findings))
-    if subject.obstacle:
-        reason += f" But {subject.obstacle}."
-    return Judgement("inconclusive" if subject.obstacle else "differs", reason, findings, causes)
 
 
 def _lengthening(
@@ -176,18 +265,17 @@ def _lengthening(
     return advice + ("." if subject.signal > 0.8 else ", or give each more effective draws."), more
 
 
-def _doubts_of_chains(fit: Fit, binned: BinnedDraws) -> list[Doubt]:
+def _doubts_of_chains(fit: Fit, binned: BinnedDraws | None) -> list[Doubt]:
     """Chains that are constant, which ArviZ credits with a full ESS; or frozen, or odd."""
     values = fit.independent.values
     still = values.min(axis=2) == values.max(axis=2)
-    commonest = binned.probabilities[: len(values)].max(axis=1)
+    commonest = binned.probabilities[: len(values)].max(axis=1) if binned else np.ones(len(values))
     stuck = still.any(axis=1) & (commonest < COMMON_VALUE)
     stuck |= still.all(axis=1) & (commonest < 1 - RARE_OTHERS)
     if stuck.any():
         row = int(stuck.argmax())
-        problem = (
-            f"{binned.labels[row]} is constant in {still[row].sum()} of {still.shape[1]} chains"
-        )
+        label = fit.draws.layout.labels()[row]
+        problem = f"{label} is constant in {still[row].sum()} of {still.shape[1]} chains"
         return [Doubt(problem, "Check the accept step and the proposal's scale.")]
     return [fit.odd_chain] if fit.odd_chain else []
 

@@ -103,7 +103,7 @@ def marginal_repairs(found: Differences, row: int, chain: Movement) -> Iterator[
     """Rescalings and reweightings of one parameter, alone and with the rest of its variable."""
     layout, label = found.draws.layout, found.binned.labels[row]
     places = layout.split(np.arange(layout.size))
-    name = next(name for name, rows in places.items() if row in rows)
+    name = layout.owner(row)
     centre, sd = (layout.split(found.reference[x].to_numpy())[name] for x in ("median", "scale"))
     scopes = {label: places[name] == row} | {name: np.ones_like(places[name], bool)}
     for subject, within in scopes.items():
@@ -182,13 +182,15 @@ def tested(
     draws: Draws,
     screen: Callable[[Draws], float],
     mends: Callable[[Draws], bool],
+    limit: float | None = None,
+    most: int = MOST_TESTED,
 ) -> list[Cause]:
     """The repairs that mend everything, as one cause. Only those that pass `screen` are tried."""
     step = max(1, draws.values.size // (100 * MOST_SCREENED), draws.values[0].size // MOST_SCREENED)
     few = Draws(draws.values[:, :, ::step], draws.layout)
     scored = [(screen(x), i) for i, repair in enumerate(repairs) if (x := repair.applied(few))]
-    limit = min(PLAUSIBLE, screen(few) / 2)
-    tried = [repairs[i] for score, i in sorted(scored)[:MOST_TESTED] if score < limit]
+    limit = min(PLAUSIBLE, screen(few) / 2) if limit is None else limit
+    tried = [repairs[i] for score, i in sorted(scored)[:most] if score < limit]
     working = [each for each in tried if (mended := each.applied(draws)) and mends(mended)]
     distinct = list({each.faults: each for each in reversed(working)}.values())[::-1]
     distinct.sort(key=working.index)

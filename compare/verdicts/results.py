@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from truedraw.models import Layout
+from truedraw.models import Layout, Model
 from truedraw.models.aliases import Distribution
 
 from ..draws import diagnostics
@@ -55,13 +55,17 @@ def reference_result(reference: Reference, layout: Layout, prob: float, trusted:
 
 
 def judged_result(
-    fit: Fit, references: Sequence[Reference], alpha: float, tolerance: float, obstacle: str
+    fit: Fit,
+    references: Sequence[Reference],
+    model: Model | None,
+    alpha: float,
+    tolerance: float,
+    obstacle: str,
 ) -> FitResult:
     """`obstacle` is what went wrong with the reference, for when none is left."""
-    if references:
-        judgement = judge(fit, references, alpha, tolerance)
-    else:
-        judgement = Judgement("inconclusive", f"No verdict, as there is no reference. {obstacle}")
+    judgement = judge(fit, references, alpha, tolerance, model=model)
+    if not references and judgement.verdict == "inconclusive":
+        judgement = replace(judgement, reason=f"{judgement.reason} {obstacle}")
     known = "acceptance_rate", "expected_acceptance_rate", "proposal", "seed", "thin"
     facts = {key: fit.attrs[key] for key in known if key in fit.attrs}
     return FitResult(judgement.verdict, fit.summary, fit, judgement, facts=facts)

@@ -10,6 +10,7 @@ from ..draws.fits import Fit
 from ..evidence.binning import BinnedDraws
 from ..evidence.score_tests import all_pairs_tested
 from .findings import SPREAD_SLOPE
+from .judgement import in_words
 
 
 def shortfall(detectable: dict[str, float], tolerance: float) -> float:
@@ -67,4 +68,4 @@ def sizes_in_words(sizes: dict[str, float]) -> str:
         parts.append(f"a spread off by {100 * sizes['spread']:.2g}%")
     if sizes.get("correlation", 2) < 1:
         parts.append(f"a correlation off by {sizes['correlation']:.2g}")
-    return " or ".join([", ".join(parts[:-1]), parts[-1]] if len(parts) > 1 else parts)
+    return in_words(parts, "or")

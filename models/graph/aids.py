@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+JACOBIAN = "the Jacobian"  # its key among the terms of a conditional
+
 type Tensors = dict[str, Any]
 
 

@@ -1,5 +1,6 @@
 """A PyMC declaration with its data: its variables, the terms of its density, and simulation."""
 
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,11 +14,11 @@ from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.transforms import CircularTransform
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.basic import Constant
-from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import graph_inputs
 
 from ..aliases import Array, PymcModel, Values
 from ..layout import Layout
+from .batching import Batched, ready_to_batch
 from .compiling import Function, Tensor, lowered, placeholder, plain, substituted
 
 type Role = Literal["prior", "likelihood", "potential"]
@@ -52,6 +53,7 @@ class Graph:
         if list(map(id, known[0])) != list(map(id, parts)):
             known = _built[model] = parts, {}
         self._built = known[1]
+        self.work = 0.0  # array elements that the last evaluation computed
 
     def once[T](self, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, kept for as long as the model lives. It must hold neither model nor data."""
@@ -189,32 +191,35 @@ class Graph:
         """The other free variables that share a term with this one."""
         return {x for term in self.holding(name) for x in self.terms[term].variables} - {name}
 
-    def batched(self, key: Hashable, outputs: Callable[[], list[Tensor]], values: Values) -> Any:
-        """Graphs of the free variables, at values whose leading axes broadcast together."""
-        free = self.free
-        arrays = [np.asarray(values[name], symbol.dtype) for name, symbol in free.items()]
-        leading = [x.shape[: x.ndim - s.ndim] for x, s in zip(arrays, free.values(), strict=True)]
-        patterns = tuple(tuple(1 if n == 1 else None for n in shape) for shape in leading)
-
-        def build() -> tuple[Function, list[int]]:
-            inputs = {
-                symbol: pt.tensor(dtype=symbol.dtype, shape=pattern + symbol.type.shape)
-                for symbol, pattern in zip(free.values(), patterns, strict=True)
-            }
-            single = outputs()
-            many = vectorize_graph(single, inputs)
-            return Function(list(inputs.values()), many), [each.ndim for each in single]
-
-        function, ranks = self.once((key, patterns), build)
+    def batched(
+        self,
+        key: Hashable,
+        outputs: Callable[[], list[Tensor]],
+        values: Values,
+        inputs: dict[str, Tensor] | None = None,
+    ) -> list[Array]:
+        """Graphs of the free variables, or of `inputs`, at values whose leading axes broadcast."""
+        inputs = inputs or self.free
+        arrays = [np.asarray(values[name], symbol.dtype) for name, symbol in inputs.items()]
+        leading = [x.shape[: x.ndim - s.ndim] for x, s in zip(arrays, inputs.values(), strict=True)]
+        patterns = [tuple(1 if n == 1 else None for n in shape) for shape in leading]
+        single = self.once(("single", key), lambda: ready_to_batch(outputs()))
+        function = self.once(
+            ("batched", key, *patterns),
+            lambda: Batched(single, dict(zip(inputs.values(), patterns, strict=True))),
+        )
+        with self.once("lock", threading.Lock):
+            results, self.work = function(self.data, *arrays), function.work
         batch = np.broadcast_shapes(*leading)
         return [
-            np.broadcast_to(result, batch + result.shape[result.ndim - rank :])
-            for result, rank in zip(function(self.data, *arrays), ranks, strict=True)
+            np.broadcast_to(result, batch + result.shape[result.ndim - each.ndim :])
+            for result, each in zip(results, single, strict=True)
         ]
 
     def evaluate(self, values: Values, terms: Iterable[str] | None = None) -> dict[str, Array]:
         """Terms, element by element, for each set of values."""
-        names = tuple(self.terms if terms is None else terms)
+        if not (names := tuple(self.terms if terms is None else terms)):
+            return {}
         found = self.batched(names, lambda: [self.terms[x].expression for x in names], values)
         return dict(zip(names, found, strict=True))
 

@@ -8,7 +8,7 @@ from oracle import assert_posterior
 from pytest import approx
 
 from truedraw import compare, samplers
-from truedraw.compare.references import pymc_engines, pymc_run
+from truedraw.compare.references import pymc_engines, runs
 from truedraw.compare.verdicts import vetting
 from truedraw.models import G2, DirichletMultinomial, LogOdds, Normal, Rayleigh, Smoother, g2
 
@@ -100,12 +100,12 @@ def test_a_seed_repeats_the_table():
 def test_the_closed_form_judges_alone_when_pymc_fails(monkeypatch, fault):
     def run(*_):
         if fault == "crashed":
-            raise pymc_engines.PymcError("it could not start")
+            raise pymc_engines.SamplingError("it could not start")
         fit = Normal(X + 0.1 * (fault == "biased")).exact().draw(rng=1)
         fit["sample_stats"] = (fit.posterior.to_dataset()[["mu"]] > 5.4).rename(mu="diverging") & (
             fault == "diverging"
         )
-        return pymc_run.PymcFit(fit, [])
+        return runs.PymcFit(fit, [])
 
     monkeypatch.setattr(vetting, "run_pymc", run)
     report = compare.side_by_side(Normal(X), samplers=["gibbs"], rng=1)

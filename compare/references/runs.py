@@ -1,24 +1,27 @@
-"""Running PyMC, for as long as it takes to serve as a reference.
+"""Running a sampler for as long as it takes to serve as a reference.
 
 Run lengths are decided by counts of work, so that a seed gives the same reference on any machine.
 """
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
 from truedraw.models import Layout, Model, memory
 from truedraw.models.aliases import Array
+from truedraw.models.bare import BareDensity
 from truedraw.models.layout import tree
 
 from ..draws.diagnostics import least_ess, summarise
 from ..draws.forms import Draws
-from .pymc_engines import Run, engine_for
+from ..draws.labelling import Labelling
+from .own_engines import DerivedGibbs, Metropolis
+from .pymc_engines import Engine, Run, SamplingError, pymc_engine
 from .scouting import missed_mode, scout
 
 CHAINS = 4
@@ -26,40 +29,64 @@ FIRST_DRAWS = 1250  # a chain
 MOST_VALUES = 4e7
 MOST_ATTEMPTS = 4
 WORK_BUDGET = 30.0  # in `Run.work`, whose unit is about a second on a laptop
+REPLACEABLE_BUDGET = 8.0
 USUAL_ACCEPT, CAREFUL_ACCEPT = 0.85, 0.99  # NUTS's target; the second takes thrice the steps
 STRAY_DIVERGENCES = 1e-3  # fewer move no summary; more may hide a region
 HOPELESS_DIVERGENCES = 0.2  # past the help of shorter steps or more draws
 
+type MakeEngine = Callable[[Model], Engine]
+
 
 @dataclass(frozen=True)
-class PymcFit:
+class ReferenceRun:
     """`problems` are those that its own diagnostics cannot show."""
 
     tree: xr.DataTree
     problems: list[str]
 
 
-def run_pymc(
-    model: Model, layout: Layout, ess: float, rng: np.random.Generator, near: Draws | None = None
-) -> PymcFit:
+def engines_for(model: Model) -> list[MakeEngine]:
+    """In the order in which they are tried."""
+    return [Metropolis] if isinstance(model, BareDensity) else [pymc_engine, DerivedGibbs]
+
+
+def run_reference(
+    engine: Engine,
+    ess: float,
+    rng: np.random.Generator,
+    near: Draws | None = None,
+    labelling: Labelling | None = None,
+    replaceable: bool = False,
+) -> ReferenceRun:
     """Sample until every variable has `ess` effective draws, within a budget of work.
 
     Unless a closed form will vet the run, scouts first look for other modes, from wide starts and
-    from `near`. Divergences are answered by one run with shorter steps.
+    from `near`. Divergences are answered by one run with shorter steps. A `replaceable` engine
+    gets a smaller budget and no such second chance.
     """
-    most = max(1000, int(MOST_VALUES / CHAINS / model.layout.size))
+    model, layout = engine.model, engine.model.layout
+    left = REPLACEABLE_BUDGET if replaceable else WORK_BUDGET
+    if replaceable and (work := CHAINS * 2 * FIRST_DRAWS * engine.least_work) > left:
+        raise SamplingError(
+            f"its step methods would take some {work:.0f} seconds, so it was not run"
+        )
+
+    def sorted_rows(run: Run) -> Run:
+        if labelling is None:
+            return run
+        return replace(run, kept=layout.join(labelling.in_order(layout.split(run.kept))))
+
+    most = max(1000, int(MOST_VALUES / CHAINS / layout.size))
     draws, accept = min(most, FIRST_DRAWS), USUAL_ACCEPT
-    memory.require_memory(4 * CHAINS * (draws + 1000) * model.layout.size, "PyMC's draws")
+    memory.require_memory(4 * CHAINS * (draws + 1000) * layout.size, "PyMC's draws")
     with _quiet():
-        engine = engine_for(model)
-        scouts = [] if model.closed_form() else scout(engine, near, rng)
+        scouts = [] if model.closed_form() else scout(engine, near, rng, sorted_rows)
         starts = [scouts[i * len(scouts) // CHAINS].states[-1] for i in range(CHAINS) if scouts]
         starts = starts or [engine.flat.first_state(rng) for _ in range(CHAINS)]
-        left = WORK_BUDGET
         for _ in range(MOST_ATTEMPTS):
-            run = engine.run(starts, draws, rng, accept=accept)
-            fit = _labelled(run, model.layout, layout)
-            found = least_ess(summarise(Draws.of(model.layout.split(run.kept), layout), 0.9))
+            run = sorted_rows(engine.run(starts, draws, rng, accept=accept))
+            fit = _labelled(run, layout, engine.name)
+            found = least_ess(summarise(Draws.of(layout.split(run.kept), layout), 0.9))
             wanted = min(1.3 * ess / found, most / draws) if found < 0.8 * ess else 1.0
             retry = divergence_problem(fit) is not None and accept < CAREFUL_ACCEPT
             left -= run.work
@@ -68,19 +95,18 @@ def run_pymc(
                 affordable < max(1, wanted / 10) or _diverging(fit).mean() > HOPELESS_DIVERGENCES
             )
             growth = min(wanted, affordable)
-            if hopeless or not (retry or growth > 1.3):
+            if hopeless or (retry and replaceable) or not (retry or growth > 1.3):
                 break
             draws, accept = int(draws * growth), CAREFUL_ACCEPT if retry else accept
         missed = missed_mode(scouts, engine.flat, run.kept)
-    return PymcFit(fit, [missed] if missed else [])
+    return ReferenceRun(fit, [missed] if missed else [])
 
 
-def _labelled(run: Run, whole: Layout, layout: Layout) -> xr.DataTree:
+def _labelled(run: Run, layout: Layout, name: str) -> xr.DataTree:
     def group(rows: Array, **attrs: object) -> xr.Dataset:
-        values = whole.split(rows)
-        return layout.dataset({name: values[name] for name in layout.shapes}, attrs)
+        return layout.dataset(layout.split(rows), attrs)
 
-    posterior = group(run.kept, sampling_time=run.seconds, sampler="pymc")
+    posterior = group(run.kept, sampling_time=run.seconds, sampler=name)
     fit = tree(posterior=posterior, sample_stats=run.statistics)
     if run.warmup.size:
         fit["warmup_posterior"] = group(run.warmup)
