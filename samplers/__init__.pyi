@@ -1,3 +1,6 @@
+from .derived.derivation import Conditional as Conditional
+from .derived.derivation import Derivation as Derivation
+from .derived.derivation import derive as derive
 from .independent.acceptance_complement import acceptance_complement as acceptance_complement
 from .independent.acceptance_complement import split_uniform as split_uniform
 from .independent.acceptance_complement import truncated_cauchy as truncated_cauchy

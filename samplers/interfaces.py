@@ -3,7 +3,7 @@
 Functions that are all jitted with numba run with no Python in the loop. Plain ones work too.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,10 @@ class Conditionals:
     One function that redraws everything will do too. `start(rng)` gives a dispersed first state,
     and `supports(state)` vets one that the user gave. `thin` sweeps make a draw. `proposed` names
     a variable that moves by a Metropolis step.
+
+    `whole` does what the updates do in turn, in one function. `warm_up(data, draws)` may tune
+    `data`, and yields the numbers of draws to make between its changes. `complete(states)` fills
+    in, for rows of states, the variables that others determine.
     """
 
     sweep: Mapping[Any, Update] | Update
@@ -49,6 +53,9 @@ class Conditionals:
     tune: int = 1000
     thin: int = 1
     proposed: str | None = None
+    whole: Update | None = None
+    warm_up: Callable[[Array, int], Iterator[int]] = lambda *_: iter(())
+    complete: Callable[[Array], None] | None = None
 
     @property
     def updates(self) -> dict[Any, Update]:
@@ -62,6 +69,8 @@ class Conditionals:
             raise ValueError(f"there is no update {name!r}; there are {list(self.updates)}")
         state = self.layout.join(values)
         self.updates[name](rng, state, np.array(self.data, dtype=float).ravel())
+        if self.complete:
+            self.complete(state[None])
         return {key: value[()] for key, value in self.layout.split(state).items()}
 
 

@@ -10,13 +10,14 @@ import click
 
 from ..reports.output import printable
 from .data_commands import classify, smooth
+from .derive_command import derive
 from .verdict_commands import calibrate, check, compare
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
 @click.group(
-    commands=[compare, check, calibrate, classify, smooth],
+    commands=[compare, check, calibrate, derive, classify, smooth],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     epilog="Exit codes: 0 agrees, 1 differs, 2 bad input, 3 inconclusive.",
 )

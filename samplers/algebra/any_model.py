@@ -2,9 +2,15 @@
 
 from truedraw.models import Model
 
-from ..interfaces import Target
+from ..interfaces import Conditionals, Target
 
 NOT_OFFERED = {"rejection": "it needs a density of one variable"}
+
+
+def gibbs(model: Model) -> Conditionals:
+    from ..derived.sweeps import derived_conditionals
+
+    return derived_conditionals(model)
 
 
 def metropolis(model: Model, proposal: str = "adaptive") -> Target:

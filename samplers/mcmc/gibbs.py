@@ -1,6 +1,7 @@
 """The Gibbs engine."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,8 +41,20 @@ class _Chain:
     state: Array
     data: Array
     thin: int
+    windows: Iterator[int]
+    left: float = 0  # of the draws in the present window of warm-up
 
     def fill(self, out: Array) -> None:
+        done = 0
+        while done < len(out):
+            self.left = self.left or next(self.windows, math.inf)
+            count = int(min(self.left, len(out) - done))
+            self._run(out[done : done + count])
+            done, self.left = done + count, self.left - count
+        if self.sampler.complete and done:
+            self.sampler.complete(out)
+
+    def _run(self, out: Array) -> None:
         before = self.state.copy()
         self.loop(self.rng, self.state, self.data, self.thin, out)
         if not np.isfinite(self.state).all():
@@ -87,7 +100,8 @@ def gibbs(
 ) -> xr.DataTree:
     """Draw each variable in turn from its full conditional.
 
-    `model` is a built-in model, or a dict from each variable's name to a function
+    `model` is a `pm.Model`, whose updates are worked out as `derive` shows them; a built-in model;
+    or a dict from each variable's name to a function
     `conditional(rng, state)` that returns its new value given the others in `state`. A tuple of
     names updates a block. The dict form needs `init`, and runs compiled if every function is
     jitted. `tune` draws (1000, unless the model says otherwise) go to `warmup_posterior`.
@@ -107,25 +121,25 @@ def gibbs(
     else:
         model = registry.model_for("gibbs", model, "a dict of conditionals")
         sampler = conditionals(model)
-    sweep = in_turn(*sampler.updates.values())
+    sweep = sampler.whole or in_turn(*sampler.updates.values())
     given = starts.per_chain(init, chains, sampler.layout)
     sweeps = sampler.thin if thin is None else checks.whole("thin", thin)
+    warm_up = sampler.tune if tune is None else checks.whole("tune", tune, 0)
 
     def make_chain(rng: np.random.Generator, index: int) -> _Chain:
         state = starts.overlay(sampler.layout, sampler.start(rng), given[index])
         if not sampler.supports(state):
             raise ValueError(f"init is outside the model's support: {dict(given[index])}")
         loop = bind(_loop, _SIGNATURE, sweep)
-        return _Chain(
-            sampler, loop, rng, state, np.array(sampler.data, dtype=float).ravel(), sweeps
-        )
+        data = np.array(sampler.data, dtype=float).ravel()
+        return _Chain(sampler, loop, rng, state, data, sweeps, sampler.warm_up(data, warm_up))
 
     fit = run_chains(
         make_chain,
         sampler.layout,
         name="gibbs",
         draws=draws,
-        tune=sampler.tune if tune is None else tune,
+        tune=warm_up,
         chains=chains,
         rng=rng,
         cores=cores if cores is not None or all_jitted(sweep) else 1,

@@ -56,6 +56,12 @@ def step[F: Function](function: F) -> F:
     return cast(F, compiled)
 
 
+def generated(function: Function, *, cache: bool) -> Function:
+    """A `step` whose source was written for one model."""
+    options: dict[str, Any] = _UNCOUNTED | {"cache": cache}
+    return cast(Function, numba.njit(**options)(function))
+
+
 def adapter(function: Function, *wrapped: Function) -> Function:
     """Compile a closure around users' functions if they are all jitted; else leave it be."""
     return numba.njit(error_model="numpy")(function) if all_jitted(*wrapped) else function

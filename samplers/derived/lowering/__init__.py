@@ -1,0 +1,1 @@
+"""From PyTensor's graphs to expressions over rows."""

@@ -1,0 +1,164 @@
+"""Walking a graph, with a rule for each kind of operation."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import toposort
+
+from truedraw.models.aliases import Array
+from truedraw.models.graph.compiling import Tensor
+
+from ..symbolic.algebra import (
+    ONE,
+    call,
+    number,
+    truth,
+)
+from ..symbolic.nodes import Data, Node, UnsupportedError, variable_of
+from . import indexing, matrices, scalars
+from .shaped import Constants, Shaped, elementwise, performed, summed_over
+
+LONGEST_UNROLLED = 32  # elements of a maximum or a product, which are written out one by one
+
+
+class Lowering(Constants):
+    """Lowers tensors whose leaves are `known`, constant, or given by `data`."""
+
+    def __init__(
+        self,
+        known: Mapping[Tensor, Shaped],
+        data: Callable[[Tensor], Array],
+        simplexes: frozenset[str] = frozenset(),
+    ) -> None:
+        super().__init__()
+        self.known, self.data, self.simplexes = dict(known), data, simplexes
+        self.normalised: set[Node] = set()  # proved to sum to 1 along the last axis
+
+    def __call__(self, tensor: Tensor) -> Shaped:
+        for apply in toposort([tensor], blockers=list(self.known)):
+            inputs = [self._leaf(x) for x in apply.inputs]
+            try:
+                self.known.update(zip(apply.outputs, self._apply(apply, inputs), strict=True))
+            except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+                raise UnsupportedError(f"{apply.op} in an unforeseen way") from error
+        result: Shaped = self._leaf(tensor)
+        return result
+
+    def _leaf(self, tensor: Tensor) -> Any:
+        if tensor not in self.known:
+            if not hasattr(tensor.type, "dtype") or hasattr(tensor.type, "format"):
+                raise UnsupportedError(f"a value of type {tensor.type}")
+            value = tensor.data if isinstance(tensor, Constant) else self.data(tensor)
+            self.known[tensor] = self.constant(value, tensor.name)
+        return self.known[tensor]
+
+    def _apply(self, apply: Any, inputs: list[Shaped]) -> list[Shaped]:
+        op = getattr(apply.op, "core_op", apply.op)
+        names = [kind.__name__ for kind in type(op).__mro__]
+        rule = next((_RULES[name] for name in names if name in _RULES), None)
+        try:
+            if rule and (op is apply.op or rule in _BATCHED):
+                return [rule(self, apply, *inputs)]
+            if names[0] == "Split":
+                sizes = inputs[1].array(np.int64)
+                return list(map(inputs[0].at, performed(apply, [inputs[0].positions, sizes])))
+            if isinstance(op, OpFromGraph):
+                return self._inlined(apply, op, inputs)
+            raise UnsupportedError(f"the operation {type(op).__name__}")
+        except UnsupportedError:
+            if any(x.node.variables for x in inputs):
+                raise
+        values = [x.array(t.type.dtype) for x, t in zip(inputs, apply.inputs, strict=True)]
+        return [self.constant(x) for x in performed(apply, values)]
+
+    def _inlined(self, apply: Any, op: Any, inputs: list[Shaped]) -> list[Shaped]:
+        outer = [x.type() for x in apply.inputs]
+        outputs = vectorize_graph(op.inner_outputs, dict(zip(op.inner_inputs, outer, strict=True)))
+        self.known.update(zip(outer, inputs, strict=True))
+        results = list(map(self, outputs))
+        if type(op).__name__ == "Softmax" and op.axis == (len(results[0].shape) - 1,):
+            self.normalised.add(results[0].node)
+        return results
+
+    def sums_to_one(self, tensor: Tensor) -> bool:
+        """Whether the last axis is that of a simplex or a softmax, whatever was done to others."""
+        x, apply = self.known[tensor], tensor.owner
+        variable = variable_of(x.node)
+        if apply is None:
+            return bool(variable and variable.name in self.simplexes)
+        if x.node in self.normalised and type(apply.op).__name__ == "Softmax":
+            return True
+        match type(apply.op).__name__:
+            case "DimShuffle":
+                kept = apply.op.new_order[-1:] == (apply.inputs[0].ndim - 1,)
+            case "Subtensor" | "AdvancedSubtensor":
+                kept = len(apply.op.idx_list) < apply.inputs[0].ndim
+                kept &= all(index.dtype != "bool" for index in apply.inputs[1:])
+            case "SpecifyShape" | "Alloc":
+                kept = self.known[apply.inputs[0]].shape[-1:] == x.shape[-1:]
+            case _:
+                kept = False
+        return kept and self.sums_to_one(apply.inputs[0])
+
+
+def _elemwise(_: Lowering, apply: Any, *inputs: Shaped) -> Shaped:
+    return elementwise(scalars.lowered(getattr(apply.op, "scalar_op", apply.op), apply), *inputs)
+
+
+def _checked(_: Lowering, __: Any, x: Shaped, *conditions: Shaped) -> Shaped:
+    valid = reduce(lambda a, b: call("and", a, b), (each.node for each in conditions), ONE)
+    return Shaped(call("switch", valid, x.node, -math.inf), x.shape)
+
+
+def _reduced(lowering: Lowering, apply: Any, x: Shaped) -> Shaped:
+    axes = tuple(range(len(x.shape)) if apply.op.axis is None else apply.op.axis)
+    kind = type(apply.op.scalar_op).__name__
+    if kind == "Add":
+        if axes == (len(x.shape) - 1,) and lowering.sums_to_one(apply.inputs[0]):
+            return Shaped(ONE, x.shape[:-1])
+        return summed_over(x, axes)
+    moved = np.moveaxis(x.positions, axes, range(len(axes)))
+    count = math.prod(moved.shape[: len(axes)])
+    stacked = getattr(apply.inputs[0].owner, "op", None).__class__.__name__ == "MakeVector"
+    if kind in ("AND", "OR") and not stacked:
+        found = truth(x.node) if kind == "OR" else call("not", x.node)
+        if not found.uniform:
+            found = truth(summed_over(Shaped(found, x.shape), axes).node)
+        return Shaped(found if kind == "OR" else call("not", found), moved.shape[len(axes) :])
+    if not 0 < count <= LONGEST_UNROLLED:
+        raise UnsupportedError(f"a long {type(apply.op).__name__}")
+    slices = [x.at(each) for each in moved.reshape(count, *moved.shape[len(axes) :])]
+    return reduce(lambda a, b: _elemwise(lowering, apply, a, b), slices)
+
+
+_BATCHED = {matrices.dot, matrices.solved, matrices.inverse, matrices.cholesky}
+_RULES: dict[str, Callable[..., Shaped]] = {
+    **dict.fromkeys(["Elemwise", "ScalarOp"], _elemwise),
+    **dict.fromkeys(["DimShuffle", "Reshape", "ExtractDiag"], indexing.rearranged),
+    **dict.fromkeys(["Subtensor", "AdvancedSubtensor"], indexing.indexed),
+    **dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor"], indexing.assigned),
+    **dict.fromkeys(
+        ["SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "ViewOp", "SpecifyAssumptions"],
+        lambda _, __, x, *___: x,
+    ),
+    "CheckAndRaise": _checked,
+    "CAReduce": _reduced,
+    "CumOp": matrices.cumulative,
+    "Dot": matrices.dot,
+    "MatrixInverse": matrices.inverse,
+    "Cholesky": matrices.cholesky,
+    "SolveTriangular": matrices.solved,
+    "Shape": lambda _, __, x: Shaped(Data(x.shape), (len(x.shape),)),
+    "Shape_i": lambda _, apply, x: Shaped(number(x.shape[apply.op.i]), ()),
+    "Alloc": lambda _, __, x, *shape: x.broadcast(tuple(int(n.array()) for n in shape)),
+    "MakeVector": lambda _, __, *parts: indexing.merged(parts, lambda x: np.array(x, np.int64)),
+    "Join": lambda _, apply, *parts: indexing.merged(
+        parts, lambda x: np.concatenate(x, apply.op.axis)
+    ),
+}

@@ -1,0 +1,87 @@
+"""Expressions with a shape."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truedraw.models.aliases import Array
+
+from ..symbolic.algebra import (
+    multiply,
+    number,
+)
+from ..symbolic.nodes import ANONYMOUS, Data, Node, UnsupportedError, collapsed
+from ..symbolic.rows import adding, take, total
+
+
+@dataclass(frozen=True)
+class Shaped:
+    """A tensor, with a row for each element in C order."""
+
+    node: Node
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def positions(self) -> Array:
+        return np.arange(self.size).reshape(self.shape)
+
+    def at(self, positions: Any, label: str = "") -> "Shaped":
+        rows = np.ravel(positions)
+        same = len(rows) == self.size and (rows == np.arange(self.size)).all()
+        node = self.node if same else take(self.node, rows, label) if len(rows) else number(0)
+        return Shaped(node, np.shape(positions))
+
+    def broadcast(self, shape: tuple[int, ...]) -> "Shaped":
+        if self.node.uniform or shape == self.shape:
+            return Shaped(self.node, shape)
+        return self.at(np.broadcast_to(self.positions, shape))
+
+    def array(self, dtype: Any = float) -> Array:
+        if self.node.variables:
+            raise UnsupportedError("a shape, slice or matrix that depends on a variable")
+        return np.broadcast_to(self.node.value, self.size).reshape(self.shape).astype(dtype)
+
+
+def elementwise(function: Callable[..., Node], *operands: Shaped) -> Shaped:
+    shape = np.broadcast_shapes(*(x.shape for x in operands))
+    return Shaped(function(*(x.broadcast(shape).node for x in operands)), shape)
+
+
+def summed_over(x: Shaped, axes: tuple[int, ...]) -> Shaped:
+    shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+    size = math.prod(shape)
+    if x.node.uniform or size == x.size:
+        return Shaped(multiply(math.prod(x.shape[axis] for axis in axes), x.node), shape)
+    owners = np.broadcast_to(np.expand_dims(np.arange(size).reshape(shape), axes), x.shape)
+    return Shaped(total(adding(owners.ravel(), size), x.node), shape)
+
+
+class Constants:
+    """Arrays as expressions. `anonymous` keeps the label and values of each that has no name."""
+
+    def __init__(self) -> None:
+        self.anonymous: dict[bytes, tuple[str, Array]] = {}
+
+    def constant(self, value: Any, name: str | None = None) -> Shaped:
+        array = np.asarray(value, dtype=float)
+        if not array.size or (not name and len(collapsed(array.ravel())) == 1):
+            return Shaped(number(array.flat[0] if array.size else 0), array.shape)
+        unnamed = f"{ANONYMOUS}{len(self.anonymous)}{ANONYMOUS}"
+        label = name or self.anonymous.setdefault(array.tobytes(), (unnamed, array))[0]
+        return Shaped(Data(array, label), array.shape)
+
+
+def performed(apply: Any, values: list[Array]) -> list[Array]:
+    storage: list[list[Any]] = [[None] for _ in apply.outputs]
+    try:
+        apply.op.perform(apply, values, storage)
+    except NotImplementedError:
+        raise UnsupportedError(f"the operation {type(apply.op).__name__}") from None
+    return [cell[0] for cell in storage]

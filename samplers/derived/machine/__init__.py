@@ -1,0 +1,1 @@
+"""Sums over rows as numba source, and the kernels that such source calls."""

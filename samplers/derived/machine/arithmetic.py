@@ -1,0 +1,104 @@
+"""Special functions that numba lacks, and products of matrices with vectors.
+
+Sums run in a fixed order, whatever the processor, so that a seed decides the draws.
+"""
+
+import math
+
+from ...runtime.compiled import step
+from .pointers import Pointer, floats
+
+ASYMPTOTIC = 6.0  # from here on, the series below are good to 1e-9, which proposals only need
+
+
+@step
+def sigmoid(x: float) -> float:
+    small = math.exp(-abs(x))
+    return (1.0 if x > 0 else small) / (1 + small)
+
+
+@step
+def softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@step
+def erfcx(x: float) -> float:
+    if x < 25:
+        return math.exp(x * x) * math.erfc(x)
+    r = 0.5 / (x * x)
+    return (1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r)))) / (x * math.sqrt(math.pi))
+
+
+@step
+def digamma(x: float) -> float:
+    if not x > 0:
+        return math.nan
+    total = 0.0
+    while x < ASYMPTOTIC:
+        total, x = total - 1 / x, x + 1
+    r = 1 / (x * x)
+    return total + math.log(x) - 0.5 / x - r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240)))
+
+
+@step
+def trigamma(x: float) -> float:
+    if not x > 0:
+        return math.nan
+    total = 0.0
+    while x < ASYMPTOTIC:
+        total, x = total + 1 / (x * x), x + 1
+    r = 1 / (x * x)
+    return total + 0.5 * r + (1 + r * (1 / 6 - r * (1 / 30 - r / 42))) / x
+
+
+@step
+def clear(out: Pointer, size: int) -> None:
+    for i in range(size):
+        out[i] = 0.0
+
+
+@step
+def copy(out: Pointer, source: Pointer, size: int) -> None:
+    for i in range(size):
+        out[i] = source[i]
+
+
+@step
+def dot(a: Pointer, b: Pointer, size: int) -> float:
+    """In four running sums, as one would wait on each addition."""
+    p = q = r = s = 0.0
+    whole = size - size % 4
+    for i in range(0, whole, 4):
+        p, q = p + a[i] * b[i], q + a[i + 1] * b[i + 1]
+        r, s = r + a[i + 2] * b[i + 2], s + a[i + 3] * b[i + 3]
+    for i in range(whole, size):
+        p += a[i] * b[i]
+    return (p + q) + (r + s)
+
+
+@step
+def times_by_rows(out: Pointer, matrix: Pointer, x: Pointer, rows: int, columns: int) -> None:
+    for i in range(rows):
+        out[i] = dot(floats(matrix, i * columns), x, columns)
+
+
+@step
+def times_by_columns(out: Pointer, matrix: Pointer, x: Pointer, rows: int, columns: int) -> None:
+    """`matrix` is stored column by column."""
+    clear(out, rows)
+    for j in range(columns):
+        column, weight = floats(matrix, j * rows), x[j]
+        for i in range(rows):
+            out[i] += weight * column[i]
+
+
+@step
+def times_sparse(
+    out: Pointer, entries: Pointer, x: Pointer, rows: int, starts: Pointer, columns: Pointer
+) -> None:
+    for i in range(rows):
+        total = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += entries[k] * x[columns[k]]
+        out[i] = total

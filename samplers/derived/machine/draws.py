@@ -1,0 +1,233 @@
+"""Draws from the conjugate families, each from the coefficients of its sufficient statistics."""
+
+import math
+
+import numpy as np
+
+from ...runtime.compiled import step
+from .pointers import Pointer, floats
+
+type Rng = np.random.Generator
+
+TINY, HUGE = 1e-300, 1e300  # a draw that rounds to its bound would make the next update undefined
+BELOW_ONE = 1 - 2.0**-53
+TRIES = 12  # of the untruncated family, before a truncated one falls back on slices
+SLICES, WIDEST_SLICE, MOST_SHRINKS = 4, 40.0, 200
+MOST_REJECTIONS = 1000  # of proposals that are accepted about half the time
+
+
+@step
+def _gamma(rng: Rng, shape: float) -> float:
+    """Marsaglia and Tsang (2000). numba's own takes a second longer to compile."""
+    boost = 1.0 if shape >= 1 else math.exp(math.log(1 - rng.random()) / shape)
+    d = (shape if shape >= 1 else shape + 1) - 1 / 3
+    c = 1 / math.sqrt(9 * d)
+    for _ in range(MOST_REJECTIONS):
+        z = rng.standard_normal()
+        v = (1 + c * z) ** 3
+        if v > 0:
+            u = 1 - rng.random()
+            if u < 1 - 0.0331 * z**4 or math.log(u) < z * z / 2 + d * (1 - v + math.log(v)):
+                return max(d * v * boost, TINY)
+    return math.nan
+
+
+@step
+def _sliced(rng: Rng, x: float, a: float, b: float, power: float, low: float, high: float) -> float:
+    """Slice steps in log x for x^a exp(b x^power), or for x^a (1 - x)^b if `power` is 0."""
+
+    def log_density(t: float) -> float:
+        return (a + 1) * t + b * (math.exp(power * t) if power else math.log(-math.expm1(t)))
+
+    t = math.log(x)
+    for _ in range(SLICES):
+        level = log_density(t) + math.log(1 - rng.random())
+        left = t - WIDEST_SLICE * rng.random()
+        left, right = max(left, math.log(low)), min(left + WIDEST_SLICE, math.log(high))
+        for _ in range(MOST_SHRINKS):
+            trial = left + (right - left) * rng.random()
+            if log_density(trial) > level and low < math.exp(trial) < high:
+                t = trial
+                break
+            left, right = (trial, right) if trial < t else (left, trial)
+    return math.exp(t)
+
+
+@step
+def _powered_gamma(rng: Rng, a: float, b: float, power: float) -> float:
+    """From x^a exp(b x^power), under which x^power is Gamma((a + 1) / power, rate -b)."""
+    shape = (a + 1) / power
+    if not (shape > 0 and b < 0):
+        return math.nan
+    y = min(max(_gamma(rng, shape) / -b, TINY), HUGE)
+    return y if power == 1 else 1 / y if power == -1 else math.pow(y, 1 / power)
+
+
+@step
+def _beta(rng: Rng, a: float, b: float) -> float:
+    if not (a > -1 and b > -1):
+        return math.nan
+    y = _gamma(rng, a + 1)
+    return min(max(y / (y + _gamma(rng, b + 1)), TINY), BELOW_ONE)
+
+
+@step
+def draw_gamma(rng: Rng, x: Pointer, size: int, a: Pointer, b: Pointer, power: float) -> None:
+    for i in range(size):
+        x[i] = _powered_gamma(rng, a[i], b[i], power)
+
+
+@step
+def draw_beta(rng: Rng, x: Pointer, size: int, a: Pointer, b: Pointer) -> None:
+    for i in range(size):
+        x[i] = _beta(rng, a[i], b[i])
+
+
+@step
+def draw_truncated(
+    rng: Rng, x: Pointer, size: int, a: Pointer, b: Pointer, power: float, bounds: Pointer
+) -> None:
+    """A gamma, or a beta if `power` is 0. Whether the tries all fail does not depend on x, so
+    either branch leaves the conditional as it is.
+    """
+    for i in range(size):
+        low, high = bounds[i], bounds[size + i]
+        for _ in range(TRIES):
+            trial = _powered_gamma(rng, a[i], b[i], power) if power else _beta(rng, a[i], b[i])
+            if low < trial < high:
+                x[i] = trial
+                break
+        else:
+            x[i] = _sliced(rng, x[i], a[i], b[i], power, low, high)
+
+
+@step
+def _standard_between(rng: Rng, low: float, high: float) -> float:
+    """A standard Normal between bounds, of which `high` is the further from 0 (Robert 1995)."""
+    rate = (low + math.sqrt(low * low + 4)) / 2
+    for _ in range(MOST_REJECTIONS):
+        if low > 0:
+            z = low - math.log1p(rng.random() * math.expm1(-rate * (high - low))) / rate
+            excess = (z - rate) ** 2 - (min(rate, high) - rate) ** 2
+        elif high - low < 2.5:
+            z = low + (high - low) * rng.random()
+            excess = z * z
+        else:
+            z, excess = rng.standard_normal(), 0.0
+        if low <= z <= high and (excess == 0 or rng.random() < math.exp(-excess / 2)):
+            return z
+    return math.nan
+
+
+@step
+def draw_truncated_normal(
+    rng: Rng, x: Pointer, size: int, linear: Pointer, precision: Pointer, bounds: Pointer
+) -> None:
+    for i in range(size):
+        low, high = bounds[i], bounds[size + i]
+        if precision[i] == 0 and linear[i] == 0:  # a uniform prior, and no data of its own
+            trial = low + (high - low) * rng.random()
+        else:
+            mean, sd = linear[i] / precision[i], 1 / math.sqrt(precision[i])
+            a, b = (low - mean) / sd, (high - mean) / sd
+            sign = -1.0 if a + b < 0 else 1.0
+            z = _standard_between(rng, min(sign * a, sign * b), max(sign * a, sign * b))
+            trial = mean + sign * sd * z
+        if not (trial <= low or trial >= high):  # rounding may land on a bound
+            x[i] = trial
+
+
+@step
+def draw_dirichlet(rng: Rng, x: Pointer, size: int, a: Pointer, cells: int) -> None:
+    for start in range(0, size, cells):
+        total = 0.0
+        for i in range(start, start + cells):
+            x[i] = _powered_gamma(rng, a[i], -1.0, 1.0)
+            total += x[i]
+        for i in range(start, start + cells):
+            x[i] = min(max(x[i] / total, TINY), BELOW_ONE)
+
+
+@step
+def draw_wishart(rng: Rng, x: Pointer, order: int, a: Pointer, b: Pointer, work: Pointer) -> None:
+    """From |X|^a exp(sum(b X)), by Bartlett's decomposition. `work` holds two matrices."""
+    root, columns = work, floats(work, order * order)
+    for i in range(order):  # the Cholesky factor of the inverse scale
+        for j in range(i + 1):
+            entry = -(b[i * order + j] + b[j * order + i])
+            for k in range(j):
+                entry -= root[i * order + k] * root[j * order + k]
+            root[i * order + j] = math.sqrt(entry) if i == j else entry / root[j * order + j]
+    for j in range(order):
+        for i in range(order - 1, -1, -1):
+            entry = rng.standard_normal() if i > j else 0.0
+            if i == j:
+                entry = math.sqrt(2 * _gamma(rng, a[0] + (order + 1 - i) / 2))
+            for k in range(i + 1, order):
+                entry -= root[k * order + i] * columns[k * order + j]
+            columns[i * order + j] = entry / root[i * order + i]
+    for i in range(order * order):
+        x[i] = 0.0
+        for k in range(order):
+            x[i] += columns[i // order * order + k] * columns[i % order * order + k]
+
+
+@step
+def draw_gaussian(
+    rng: Rng, x: Pointer, size: int, q: Pointer, work: Pointer, pattern: Pointer
+) -> None:
+    """From exp(x'h - x'Qx/2), where `x` holds h, by a sparse L D L' that overwrites `q`.
+
+    `pattern` holds where each column of L starts, with its diagonal first; the row of each entry;
+    where each row's list starts; and for each entry of a row, its place and its column.
+    """
+    rows = size + 1
+    lists = rows + pattern[size]
+    for j in range(size):
+        start, stop = pattern[j], pattern[j + 1]
+        if pattern[lists + j] < pattern[lists + j + 1]:
+            for e in range(start, stop):
+                work[pattern[rows + e]] = q[e]
+            for item in range(pattern[lists + j], pattern[lists + j + 1], 2):
+                place, k = pattern[item], pattern[item + 1]
+                weight, count = q[place] * q[pattern[k]], pattern[k + 1] - place
+                x[j] -= weight * x[k]
+                if count > 8 and pattern[rows + place + count - 1] == j + count - 1:
+                    into, source = floats(work, j), floats(q, place)
+                    for e in range(count):  # a dense stretch, which vectorises
+                        into[e] -= weight * source[e]
+                else:
+                    for e in range(place, place + count):
+                        work[pattern[rows + e]] -= weight * q[e]
+            for e in range(start, stop):
+                q[e] = work[pattern[rows + e]]
+        q[start] = 1 / q[start]
+    for j in range(size - 1, -1, -1):
+        total, variance = x[j], q[pattern[j]]
+        for e in range(pattern[j] + 1, pattern[j + 1]):
+            total -= q[e] * x[pattern[rows + e]]
+        x[j] = total * variance + math.sqrt(variance) * rng.standard_normal()
+
+
+@step
+def choose(rng: Rng, weights: Pointer, count: int) -> int:
+    """An index, by log weights, which are overwritten. NaN weighs nothing; -1 if all do."""
+    top = -math.inf
+    for k in range(count):
+        top = weights[k] if weights[k] > top else top
+    total = 0.0
+    for k in range(count):
+        total += math.exp(weights[k] - top) if weights[k] > -math.inf else 0.0
+        weights[k] = total
+    mark, chosen = total * rng.random(), 0
+    for k in range(count - 1):
+        chosen += weights[k] <= mark
+    return chosen if total > 0 else -1
+
+
+@step
+def draw_tabulated(rng: Rng, x: Pointer, size: int, table: Pointer, count: int, low: float) -> None:
+    for i in range(size):
+        chosen = choose(rng, floats(table, i * count), count)
+        if chosen >= 0:
+            x[i] = low + chosen

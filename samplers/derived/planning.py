@@ -1,0 +1,158 @@
+"""Which step updates each variable, and in what order."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from .density import Density
+from .steps import hierarchy
+from .steps.base import NoFormError, Step
+from .steps.conjugate import conjugate
+from .steps.discrete import InTurn, tabulated
+from .steps.gaussian import Gaussian, gaussian, is_quadratic
+from .steps.moves import Move, by_element
+from .steps.paths import Path
+from .symbolic.algebra import factored
+from .symbolic.nodes import Variable, is_condition, variable_of, walk
+
+FEW = 4  # elements, up to which a variable is no set of random effects
+
+
+class Plan:
+    """`exact` has the step of each variable whose conditional is known, and `obstacles` says why
+    the others have none. `steps` is the sweep.
+    """
+
+    def __init__(self, density: Density) -> None:
+        self.density, self.variables = density, list(density.variables.values())
+        self.exact: dict[str, Step] = {}
+        self.obstacles: dict[str, NoFormError] = {}
+        for x in self.variables:
+            try:
+                self.exact[x.name] = tabulated(density, x) if x.integer else self._closed_form(x)
+            except NoFormError as obstacle:
+                self.obstacles[x.name] = obstacle
+
+    def _closed_form(self, x: Variable) -> Step:
+        try:
+            return gaussian(self.density, [x])
+        except NoFormError:
+            if (x.low < 0).any() and self.density.is_boxed(x.name):
+                raise
+        return conjugate(self.density, x)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Discrete variables come first, so that a dispersed start decides their first values."""
+        density, exact = self.density, self.exact
+        discrete = [exact.get(x.name) or InTurn(density, x) for x in self.variables if x.integer]
+        normal = [step for step in exact.values() if isinstance(step, Gaussian)]
+        blocks = self._blocks([step for step in normal if not step.bounded])
+        others = [x for x in exact.values() if x not in (*discrete, *normal)]
+        truncated = [step for step in normal if step.bounded and step.exact]
+        proposals = [x for x in self._blocks(normal) if not x.exact] if truncated else []
+        unknown = [x for x in self.variables if not (x.integer or self.is_exact(x))]
+        general = self._general(unknown, [block.variables for block in blocks])
+        steps = [*discrete, *blocks, *truncated, *proposals, *general, *others]
+        steps += self._hierarchy(steps)
+        if len(steps) == 1 and isinstance(steps[0], Path):
+            steps[0].alone = True
+        return steps
+
+    def is_exact(self, x: Variable) -> bool:
+        return x.name in self.exact and getattr(self.exact[x.name], "exact", True)
+
+    def _blocks(self, singles: Sequence[Gaussian]) -> list[Gaussian]:
+        """Neighbours are drawn together, as far as they are jointly Normal and that is cheap."""
+        alone = {step.variables[0]: step for step in singles}
+
+        def joins(group: list[Variable], other: list[Variable]) -> bool:
+            names = [x.name for x in group], [x.name for x in other]
+            shared = [p for p in self.density.compact(names[0]) if p.holds(names[1])]
+            return bool(shared) and is_quadratic(shared, names[0] + names[1])
+
+        def drawn(group: list[Variable]) -> list[Gaussian]:
+            if len(group) == 1:
+                return [alone[group[0]]]
+            try:
+                return [gaussian(self.density, group)]
+            except NoFormError:
+                largest = max(group, key=lambda x: x.size)
+                return [alone[largest], *drawn([x for x in group if x != largest])]
+
+        return [step for group in self._grouped(alone, joins) for step in drawn(group)]
+
+    def _grouped(
+        self, variables: Iterable[Variable], joins: Callable[[list[Variable], list[Variable]], bool]
+    ) -> list[list[Variable]]:
+        groups: list[list[Variable]] = []
+        for x in variables:
+            group = [x]
+            for other in list(groups):
+                if joins(group, other):
+                    groups.remove(other)
+                    group = other + group
+            groups.append(sorted(group, key=self.variables.index))
+        return groups
+
+    def _general(self, unknown: Sequence[Variable], blocks: list[Sequence[Variable]]) -> list[Step]:
+        """Random effects move element by element, and all else in blocks of neighbours."""
+        density, moves = self.density, dict[Variable, Move]()
+        for x in unknown:
+            with suppress(NoFormError):
+                moves[x] = by_element(density, x)
+        effects = [x for x in moves if x.size > FEW]
+        few = [x for x in self.variables if x.size <= FEW and not x.integer]
+        few = [
+            x
+            for x in few
+            if not any(x in block and any(y not in few for y in block) for block in blocks)
+        ]
+        steps: list[Step] = [moves[x] for x in effects]
+        joined = [x for x in self.variables if x not in effects and (x in unknown or x in few)]
+        for group in self._grouped(joined, self._are_tied):
+            if len(group) == 1 and group[0] in moves:
+                steps.append(moves[group[0]])
+            elif any(x in unknown for x in group):
+                steps.append(Path(density, group))
+                steps += [moves[x] for x in group if x in moves and self._jumps(x)]
+        return steps
+
+    def _are_tied(self, group: list[Variable], other: list[Variable]) -> bool:
+        """Whether they share a piece, other than as the location and the scale of a square."""
+        names, others = {x.name for x in group}, {x.name for x in other}
+        if set(self.density.opaque_terms(names)) & set(self.density.opaque_terms(others)):
+            return any(not self.is_exact(x) for x in group) and any(
+                not self.is_exact(x) for x in other
+            )
+        for piece in self.density.compact(names):
+            if piece.holds(others):
+                powers = factored(piece.expression)[1]
+                squares = [x.variables for x, p in powers.items() if p == 2]
+                if not squares or any(x.variables & names and x.variables & others for x in powers):
+                    return True
+        return False
+
+    def _jumps(self, x: Variable) -> bool:
+        """Whether the density jumps as it passes data or other variables, which no force shows."""
+        nodes = walk(*(p.expression for p in self.density.compact([x.name])), deep=True)
+        return any(
+            variable_of(a) == x and (b.variables or not b.uniform)
+            for node in nodes
+            if is_condition(node) and len(node.children) == 2
+            for a, b in (node.children, node.children[::-1])
+        )
+
+    def _hierarchy(self, steps: Sequence[Step]) -> list[Step]:
+        density, found = self.density, list[Step]()
+        effects = [x for x in self.variables if hierarchy.is_effect(density, x)]
+        locations = [x for x in self.variables if x.is_unbounded and not x.integer]
+        locations = [x for x in locations if density.is_boxed(x.name)]
+        for b in effects:
+            together = {name for step in steps if b in step.variables for name in step.names}
+            others = [x for x in locations if x.name not in together]
+            others = [x for x in others if not density.opaque_terms([x.name])]
+            if step := hierarchy.shift(density, b, others):
+                found.append(step)
+        alone = [b for b in effects if not self.is_exact(b)]
+        return [*found, *hierarchy.translations(density, alone), *hierarchy.rescalings(density)]

@@ -1,0 +1,236 @@
+"""Small PyMC models of many kinds, with the family that each variable's conditional has.
+
+Few data and lopsided priors make a mistake show.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+
+Y = np.array([1.3, -0.4, 2.2, 0.9, 3.1, 1.7])
+X = np.array([0.5, -1.0, 1.5, 0.2, 2.0, 0.8])
+COUNTS, GROUP = np.array([2, 0, 5, 1, 7, 3]), np.array([0, 0, 1, 2, 1, 2])
+PAIRS = np.column_stack([X, Y])
+GALLERY = {}
+
+
+def entry(**families):
+    def register(declare):
+        def model():
+            with pm.Model() as declared:
+                declare()
+            return declared
+
+        GALLERY[declare.__name__] = model, families
+        return model
+
+    return register
+
+
+@entry(beta="MvNormal", a="Normal", v="InverseGamma")
+def regression():
+    line = pm.Normal("a", 1, 2) + np.column_stack([X, X**2]) @ pm.Normal("beta", 0.3, 1, shape=2)
+    pm.Normal("y", line, pt.sqrt(pm.InverseGamma("v", 3, 2)), observed=Y)
+
+
+@entry(mu="Normal", s="InverseGamma", theta="Normal")
+def uniform_sd():
+    theta = pm.Normal("theta", pm.Normal("mu", 1, 2), pm.Uniform("s", 0, 1.5), shape=3)
+    pm.Normal("y", theta[GROUP], 1, observed=Y)
+
+
+@entry(mu="Normal", s=None, z="Normal")
+def not_centred():
+    mu, s, z = pm.Normal("mu", 0, 3), pm.HalfCauchy("s", 1), pm.Normal("z", shape=6)
+    pm.Normal("y", pm.Deterministic("theta", mu + s * z), 1 + X**2, observed=Y)
+
+
+@entry(a="Normal", b="Normal", p="Beta", r="Gamma")
+def truncated():
+    a, b = pm.Uniform("a", -3, 0.2), pm.HalfNormal("b", 1)
+    pm.Normal("y", a + b * X, 1, observed=Y)
+    pm.Binomial("k", 9, pm.Uniform("p", 0.1, 0.3), observed=COUNTS)
+    pm.Poisson("n", pm.Truncated("r", pm.Gamma.dist(2, 1), lower=5.0), observed=COUNTS)
+
+
+@entry(w="Dirichlet", z="Categorical", mu="Normal", tau="Gamma")
+def mixture():
+    z = pm.Categorical("z", pm.Dirichlet("w", [2.0, 3.0]), shape=6)
+    mu, tau = pm.Normal("mu", [0, 2], 1, shape=2), pm.Gamma("tau", 3, 2, shape=2)
+    pm.Normal("y", mu[z], tau=tau[z], observed=Y)
+
+
+@entry(mu="MvNormal", precision="Wishart")
+def wishart():
+    precision = pm.Wishart("precision", nu=4, V=np.array([[1, 0.3], [0.3, 0.5]]))
+    mu = pm.MvNormal("mu", [0.5, 0], [[2, 0.6], [0.6, 1]])
+    pm.MvNormal("y", mu, tau=precision, observed=PAIRS)
+
+
+@entry(k="Categorical", early="Gamma", late="Gamma")
+def change_point():
+    k, early, late = (
+        pm.DiscreteUniform("k", 0, 5),
+        pm.Exponential("early", 1),
+        pm.Gamma("late", 3, 1),
+    )
+    pm.Poisson("y", pt.switch(np.arange(6) < k, early, late), observed=COUNTS)
+
+
+@entry(psi="Beta", p="Beta", z="Categorical")
+def occupancy():
+    seen = np.array([0, 0, 2, 1, 0, 3])
+    z = pm.Bernoulli("z", pm.Beta("psi", 2, 1), shape=6, initval=np.ones(6, int))
+    pm.Binomial("y", 4, z * pm.Beta("p", 1, 2), observed=seen)
+
+
+@entry(included=None, beta="MvNormal")
+def spike_and_slab():
+    slopes = pm.Bernoulli("included", 0.4, shape=3) * pm.Normal("beta", 0, 1, shape=3)
+    pm.Normal("y", np.column_stack([X, X**2, X**0]) @ slopes, 1, observed=Y)
+
+
+@entry(state=None, mu="Normal")
+def hidden_chain():
+    state = pm.Bernoulli("state", 0.4, shape=6)
+    pm.Potential("sticky", 0.8 * pt.eq(state[1:], state[:-1]))
+    pm.Normal("y", pm.Normal("mu", [0, 2], 0.7, shape=2)[state], 1, observed=Y)
+
+
+@entry(n=None, p="Beta")
+def unknown_trials():
+    pm.Binomial("y", pm.Poisson("n", 12), pm.Beta("p", 3, 5), observed=COUNTS)
+
+
+@entry(cells=None)
+def latent_multinomial():
+    pm.Normal("y", pm.Multinomial("cells", 7, [0.2, 0.5, 0.3]), 1.5, observed=Y[:3])
+
+
+@entry(a=None, b=None, u=None, tau="Gamma")
+def logistic_effects():
+    u = pm.Normal("u", 0, tau=pm.Gamma("tau", 2, 1), shape=6)
+    pm.Binomial("y", 8, logit_p=pm.StudentT("a", 4) + pm.Normal("b") * X + u, observed=COUNTS)
+
+
+@entry(mu="Normal", s=None, theta=None)
+def poisson_effects():
+    theta = pm.Normal("theta", pm.Normal("mu"), pm.HalfNormal("s"), shape=6)
+    pm.Poisson("y", pt.exp(theta), observed=COUNTS)
+
+
+@entry(a=None, s=None, z=None)
+def scaled_poisson_effects():
+    effects = pm.HalfNormal("s") * pm.Normal("z", shape=6)
+    pm.Poisson("y", pt.exp(pm.Normal("a") + effects), observed=COUNTS)
+
+
+@entry(level="MvNormal", tau="Gamma")
+def random_walk():
+    sd, first = pm.Gamma("tau", 2, 1) ** -0.5, pm.Normal.dist(0, 2)
+    level = pm.GaussianRandomWalk("level", sigma=sd, init_dist=first, steps=5)
+    pm.Normal("y", level, 1, observed=Y)
+
+
+@entry(a="Normal", b=None, s=None)
+def curve():
+    mean = pm.Normal("a", 1, 1) * pt.exp(pm.Normal("b", 0, 0.5) * X)
+    pm.Normal("y", mean, pm.LogNormal("s", 0, 0.5), observed=Y)
+
+
+@entry(w=None, mu=None)
+def summed_mixture():
+    mu = pm.Normal("mu", [0, 2], 0.5, shape=2)
+    pm.NormalMixture("y", pm.Dirichlet("w", [2.0, 3.0]), mu, 1, observed=Y)
+
+
+@entry(spread=None, mu="MvNormal")
+def lkj():
+    sds = pm.LogNormal.dist(0, 0.5, shape=2)
+    root, *_ = pm.LKJCholeskyCov("spread", n=2, eta=2, sd_dist=sds, store_in_trace=False)
+    pm.MvNormal("y", pm.Normal("mu", shape=2), chol=root, observed=PAIRS)
+
+
+@entry(a="Normal", effect=None)
+def zero_sum():
+    pm.Normal("y", pm.Normal("a") + pm.ZeroSumNormal("effect", shape=3)[GROUP], 1, observed=Y)
+
+
+# Near misses: each looks conjugate at most points, or in all but one place.
+
+
+@entry(mu=None)
+def absolute():
+    pm.Normal("y", abs(pm.Normal("mu", 0.5, 1)), 3, observed=Y)
+
+
+@entry(mu=None)
+def far_switch():
+    mu = pm.Normal("mu", 0, 2)
+    pm.Normal("y", pt.switch(mu > 2.5, mu - 2, mu), 2, observed=Y)
+
+
+@entry(mu=None)
+def far_clip():
+    pm.Normal("y", pt.clip(pm.Normal("mu", 0, 2), -9, 2), 2, observed=Y)
+
+
+@entry(tau=None)
+def used_twice():
+    tau = pm.Gamma("tau", 3, 2)
+    pm.Normal("y", tau, tau=tau, observed=Y)
+
+
+@entry(mu="Normal")
+def twice_but_linear():
+    mu = pm.Normal("mu", 1, 1)
+    pm.Normal("y", mu + mu * X, 2, observed=Y)
+
+
+@entry(b=None)
+def product_of_elements():
+    b = pm.Normal("b", 1, 0.6, shape=2)
+    pm.Normal("y", b[0] * b[1] * X, 2, observed=Y)
+
+
+@entry(mu=None, tau="Gamma")
+def potential():
+    mu, tau = pm.Normal("mu", 0, 1), pm.Gamma("tau", 2, 1)
+    pm.Potential("quartic", -(mu**4))
+    pm.Potential("tilt", -3 * tau)
+    pm.Normal("y", mu, tau=tau, observed=Y)
+
+
+@entry(a=None, b=None)
+def constraint():
+    a, b = pm.Normal("a", 1, 1, initval=-1), pm.Normal("b", 0, 1, initval=1)
+    pm.Potential("order", pt.switch(a < b, 0, -np.inf))
+
+
+@entry(mu=None)
+def ordered():
+    mu = pm.Normal("mu", 1, 1, shape=3, transform=transforms.ordered, initval=[0, 1, 2])
+    pm.Normal("y", mu[GROUP], 2, observed=Y)
+
+
+@entry(mu="Normal", tau="Gamma", y_unobserved="Normal")
+def missing_data():
+    data = np.where([0, 1, 0, 0, 1, 0], np.nan, Y)
+    pm.Normal("y", pm.Normal("mu") * X, tau=pm.Gamma("tau", 3, 2), observed=data)
+
+
+@entry(mu=None)
+def truncated_data():
+    pm.TruncatedNormal("y", pm.Normal("mu"), 2, lower=-0.5, observed=Y)
+
+
+@entry(top=None, x=None)
+def moving_bound():
+    x = pm.Uniform("x", 0, pm.Gamma("top", 4, 2))
+    pm.Normal("y", x, 2, observed=Y)
+
+
+@entry(rate=None)
+def shifted_rate():
+    pm.Poisson("y", pm.Gamma("rate", 2, 1) + 0.5, observed=COUNTS)
