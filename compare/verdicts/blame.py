@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from truedraw.models import NotApplicableError
 from truedraw.models.aliases import Array
 
 from ..evidence import sweep_order
@@ -263,6 +264,14 @@ class Blame:
         return [replace(x, text=f"{x.text[:-1]}, for {label} alone.") for x in explanations]
 
     def _should_be(self, lattice: Lattice, family: Family | None) -> str:
+        """The derived conditional in symbols, or else the family's typical parameters."""
+        from truedraw.samplers import derive
+
+        with suppress(NotApplicableError):
+            derived = derive(self.model).conditionals[lattice.name]
+            if derived.family:
+                formulas = ", ".join(f"{title} {x}" for title, x in derived.parameters.items())
+                return f"{derived.subject} given the rest should be {derived.family}({formulas})."
         if family is None:
             return ""
         first, second = (x[lattice.usable] for x in family.totals)

@@ -9,7 +9,6 @@ from pytest import approx
 
 from truedraw import compare, samplers
 from truedraw.compare.references import pymc_engines, runs
-from truedraw.compare.verdicts import vetting
 from truedraw.models import G2, DirichletMultinomial, LogOdds, Normal, Rayleigh, Smoother, g2
 
 X = Normal.example()
@@ -105,9 +104,9 @@ def test_the_closed_form_judges_alone_when_pymc_fails(monkeypatch, fault):
         fit["sample_stats"] = (fit.posterior.to_dataset()[["mu"]] > 5.4).rename(mu="diverging") & (
             fault == "diverging"
         )
-        return runs.PymcFit(fit, [])
+        return runs.ReferenceRun(fit, [])
 
-    monkeypatch.setattr(vetting, "run_pymc", run)
+    monkeypatch.setattr(runs, "run_reference", run)
     report = compare.side_by_side(Normal(X), samplers=["gibbs"], rng=1)
     assert (
         report.verdict == "agrees" and "PyMC failed" in report.notes[0] and report.base == "exact"

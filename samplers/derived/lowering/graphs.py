@@ -14,12 +14,7 @@ from pytensor.graph.traversal import toposort
 from truedraw.models.aliases import Array
 from truedraw.models.graph.compiling import Tensor
 
-from ..symbolic.algebra import (
-    ONE,
-    call,
-    number,
-    truth,
-)
+from ..symbolic.algebra import ONE, call, number, truth
 from ..symbolic.nodes import Data, Node, UnsupportedError, variable_of
 from . import indexing, matrices, scalars
 from .shaped import Constants, Shaped, elementwise, performed, summed_over

@@ -9,12 +9,7 @@ from pytensor.tensor.subtensor import unflatten_index_variables
 
 from truedraw.models.aliases import Array
 
-from ..symbolic.algebra import (
-    add,
-    call,
-    multiply,
-    number,
-)
+from ..symbolic.algebra import add, call, multiply, number
 from ..symbolic.nodes import Data, Node, Read, UnsupportedError, collapsed
 from ..symbolic.ranges import range_of
 from ..symbolic.rows import adding, pick, take, total

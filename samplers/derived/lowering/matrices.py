@@ -10,15 +10,7 @@ from scipy import sparse
 
 from truedraw.models.aliases import Array
 
-from ..symbolic.algebra import (
-    ZERO,
-    add,
-    divide,
-    monomial,
-    multiply,
-    power,
-    subtract,
-)
+from ..symbolic.algebra import ZERO, add, divide, monomial, multiply, power, subtract
 from ..symbolic.nodes import Data, Node, UnsupportedError
 from ..symbolic.pieces import Piece
 from ..symbolic.ranges import is_positive

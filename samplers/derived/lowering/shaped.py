@@ -9,10 +9,7 @@ import numpy as np
 
 from truedraw.models.aliases import Array
 
-from ..symbolic.algebra import (
-    multiply,
-    number,
-)
+from ..symbolic.algebra import multiply, number
 from ..symbolic.nodes import ANONYMOUS, Data, Node, UnsupportedError, collapsed
 from ..symbolic.rows import adding, take, total
 

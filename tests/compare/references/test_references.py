@@ -11,6 +11,7 @@ from scipy import stats
 from truedraw import compare
 from truedraw.compare.draws.forms import Draws
 from truedraw.compare.references import conventions, runs
+from truedraw.compare.references.pymc_engines import pymc_engine
 from truedraw.models import Layout, as_model
 
 RNG = np.random.default_rng(0)
@@ -48,7 +49,7 @@ def test_a_seed_repeats_pymc_however_slow_the_machine(monkeypatch):
     model = as_model(declared)
 
     def run():
-        fit = runs.run_pymc(model, model.layout, 3000, np.random.default_rng(1))
+        fit = runs.run_reference(pymc_engine(model), 3000, np.random.default_rng(1))
         return fit.tree.posterior["x"].to_numpy()
 
     first, ticks = run(), iter(range(10**6))
