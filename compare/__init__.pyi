@@ -18,6 +18,8 @@ from .reports.report import Report as Report
 from .reports.sampler_plots import plot_convergence as plot_convergence
 from .reports.sampler_plots import plot_envelope as plot_envelope
 from .reports.sampler_plots import plot_region as plot_region
+from .variational import CaviCheck as CaviCheck
+from .variational import check_cavi as check_cavi
 from .verdicts.causes import Cause as Cause
 from .verdicts.findings import Finding as Finding
 from .verdicts.judgement import Judgement as Judgement

@@ -3,6 +3,8 @@
 Few data and lopsided priors make a mistake show.
 """
 
+from functools import cache, wraps
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -17,6 +19,8 @@ GALLERY = {}
 
 def entry(**families):
     def register(declare):
+        @cache  # what is built from a model's graph lasts as long as the model
+        @wraps(declare)
         def model():
             with pm.Model() as declared:
                 declare()

@@ -2,7 +2,7 @@
 
 from truedraw.models import Model
 
-from ..interfaces import Conditionals, Target
+from ..interfaces import Conditionals, MeanField, Target
 
 NOT_OFFERED = {"rejection": "it needs a density of one variable"}
 
@@ -11,6 +11,12 @@ def gibbs(model: Model) -> Conditionals:
     from ..derived.sweeps import derived_conditionals
 
     return derived_conditionals(model)
+
+
+def cavi(model: Model) -> MeanField:
+    from ..derived.variational.mean_field import derived_mean_field
+
+    return derived_mean_field(model)
 
 
 def metropolis(model: Model, proposal: str = "adaptive") -> Target:

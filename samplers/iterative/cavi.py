@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -104,7 +105,7 @@ class _Draws:
 
 
 def cavi(
-    model: Model | MeanField,
+    model: Any,
     *,
     starts: int | Sequence[Parameters] = 4,
     max_iter: int = 100,
@@ -113,6 +114,7 @@ def cavi(
 ) -> CaviFit:
     """Maximise the ELBO one factor at a time, from each of several starts.
 
+    A `pm.Model` whose conditionals are all conjugate gets a factor for each variable.
     `starts` is a number of random starts, or the starts themselves. A run stops when its ELBO
     moves by less than `tol`. The ELBO cannot fall under right updates, so a fall raises.
     A mean-field fit understates spread wherever the variables are correlated.

@@ -133,7 +133,7 @@ def test_a_users_own_pymc_model():
         pm.Deterministic("variance", sd**2)
         pm.Normal("y", pm.Normal("beta", 0, 3, shape=2).sum(), sd, observed=X[:8])
     report = compare.side_by_side(model, rng=1)
-    assert statuses(report) == {"pymc": "reference", "metropolis": "agrees"}
+    assert statuses(report) == {"pymc": "reference", "gibbs": "agrees", "metropolis": "agrees"}
     free = report.fits["metropolis"].posterior.to_dataset().drop_vars("variance")
     assert compare.check(free, model).verdict == "agrees"
     assert compare.check(free.assign(sd=free["sd"] ** 2), model).verdict == "differs"

@@ -126,11 +126,13 @@ class Factorised:
         self.precision = economical(entries)
         self.linear = economical(piece.to(self.place[piece.target]) for piece in form.linear)
 
-    def log_density(self, given: Values) -> Callable[[Array], float]:
+    def log_density(self, given: Values, origin: Array) -> Callable[[Array], float]:
+        """Measured from `origin`, which keeps the digits of values far from 0."""
         h, q = summed(self.linear, given, self.size), summed(self.precision, given, len(self.rows))
-        q = np.where(self.rows == self.columns, q / 2, q)
-        order = np.argsort(self.place)
-        return lambda x: float(h @ x[order] - q @ (x[order][self.rows] * x[order][self.columns]))
+        lower = sparse.csc_array((q, self.rows, self.starts), shape=(self.size, self.size))
+        precision = (lower + sparse.tril(lower, -1).T).tocsr()[self.place][:, self.place]
+        slope = h[self.place] - precision @ origin
+        return lambda x: float((x - origin) @ (slope - precision @ (x - origin) / 2))
 
     def write_sums(self, writer: Writer, into: str | None = None) -> tuple[str, str]:
         h, q = writer.cleared(self.size, into), writer.cleared(len(self.rows))
@@ -181,8 +183,11 @@ class Gaussian(Step):
         self.method = "drawn exactly" if self.exact else "a joint Normal proposal"
 
     def kernel(self, given: Values) -> Callable[[Values], float]:
-        log_density = self.factor.log_density(given)
-        return lambda state: log_density(np.concatenate([state[name] for name in self.names]))
+        def block(state: Values) -> Array:
+            return np.concatenate([state[name] for name in self.names])
+
+        log_density = self.factor.log_density(given, block(given))
+        return lambda state: log_density(block(state))
 
     def write(self, writer: Writer) -> None:
         if self.bounded and self.exact:

@@ -1,0 +1,1 @@
+"""CAVI's updates and ELBO, for models whose conditionals are all conjugate."""
