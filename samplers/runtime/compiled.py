@@ -56,10 +56,9 @@ def step[F: Function](function: F) -> F:
     return compiled
 
 
-def generated(function: Function, *, cache: bool) -> Function:
+def generated(function: Function) -> Function:
     """A `step` whose source was written for one model."""
-    options: dict[str, Any] = _UNCOUNTED | {"cache": cache}
-    return cast(Function, numba.njit(**options)(function))
+    return jit(function, nogil=True, _nrt=False)
 
 
 def adapter(function: Function, *wrapped: Function) -> Function:

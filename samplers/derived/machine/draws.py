@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from ...runtime.compiled import step
-from .pointers import Pointer, floats
+from .columns import exp_column
+from .pointers import Pointer, floats, select
 
 type Rng = np.random.Generator
 
 TINY, HUGE = 1e-300, 1e300  # a draw that rounds to its bound would make the next update undefined
 BELOW_ONE = 1 - 2.0**-53
+NEGLIGIBLE = -700.0  # a log weight whose exp is still a normal number, as others are slow
 TRIES = 12  # of the untruncated family, before a truncated one falls back on slices
 SLICES, WIDEST_SLICE, MOST_SHRINKS = 4, 40.0, 200
 MOST_REJECTIONS = 1000  # of proposals that are accepted about half the time
@@ -210,24 +212,31 @@ def draw_gaussian(
 
 
 @step
-def choose(rng: Rng, weights: Pointer, count: int) -> int:
-    """An index, by log weights, which are overwritten. NaN weighs nothing; -1 if all do."""
-    top = -math.inf
-    for k in range(count):
-        top = weights[k] if weights[k] > top else top
-    total = 0.0
-    for k in range(count):
-        total += math.exp(weights[k] - top) if weights[k] > -math.inf else 0.0
-        weights[k] = total
-    mark, chosen = total * rng.random(), 0
-    for k in range(count - 1):
-        chosen += weights[k] <= mark
-    return chosen if total > 0 else -1
+def choose(rng: Rng, table: Pointer, size: int, count: int) -> None:
+    """For each of `size` rows of log weights, leave a drawn index in table[row]; -1 if none has
+    any weight. NaN has none. The table must be followed by as much room again.
+    """
+    weights = floats(table, size * count)
+    for i in range(size):
+        row, top = floats(table, i * count), -HUGE
+        for k in range(count):
+            top = select(row[k] > top, row[k], top)
+        for k in range(count):
+            row[k] = select(row[k] - top > NEGLIGIBLE, row[k] - top, NEGLIGIBLE)
+    exp_column(weights, table, size * count)
+    for i in range(size):
+        row, total = floats(weights, i * count), 0.0
+        for k in range(count):
+            total += select(table[i * count + k] > NEGLIGIBLE, row[k], 0.0)
+            row[k] = total
+        mark, chosen = total * rng.random(), 0
+        for k in range(count - 1):
+            chosen += row[k] <= mark
+        table[i] = chosen if total > 0 else -1
 
 
 @step
 def draw_tabulated(rng: Rng, x: Pointer, size: int, table: Pointer, count: int, low: float) -> None:
+    choose(rng, table, size, count)
     for i in range(size):
-        chosen = choose(rng, floats(table, i * count), count)
-        if chosen >= 0:
-            x[i] = low + chosen
+        x[i] = select(table[i] < 0, x[i], low + table[i])

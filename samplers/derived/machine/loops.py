@@ -33,10 +33,12 @@ class Body(Protocol):
 class Loop:
     """Source for values in one loop. What is the same in every row is found before it starts."""
 
-    def __init__(self, writer: Body, program: Program, start: int | None) -> None:
+    def __init__(
+        self, writer: Body, program: Program, start: int | None, staged: Mapping[Node, str]
+    ) -> None:
         self.writer, self.program, self.start = writer, program, start
         self.row = "0" if start is None else "i"
-        self.known: dict[Any, str] = {}
+        self.known: dict[Any, str] = {node: f"{column}[i]" for node, column in staged.items()}
 
     def fixed(self, source: str) -> str:
         name = self.writer.local(source, self.start)

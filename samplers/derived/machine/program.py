@@ -28,6 +28,7 @@ _HEADER = f"""import math
 import numpy as np
 from truedraw.samplers.runtime.compiled import accepts
 from {__package__}.arithmetic import *
+from {__package__}.columns import *
 from {__package__}.draws import *
 from {__package__}.hamiltonian import *
 from {__package__}.pointers import *
@@ -117,7 +118,7 @@ def _module(source: str, names: tuple[str, ...]) -> Any:
     module = sys.modules[f"truedraw.{name}"] = types.ModuleType(f"truedraw.{name}")
     exec(compile(source, path or f"<{name}>", "exec"), vars(module))
     for each in names:
-        setattr(module, each, compiled.generated(getattr(module, each), cache=path is not None))
+        setattr(module, each, compiled.generated(getattr(module, each)))
     return module
 
 

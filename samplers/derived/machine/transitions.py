@@ -164,8 +164,9 @@ def keep_candidate(
     options: int,
     tuning: bool,
 ) -> None:
+    choose(rng, table, count, options)
     for m in range(count):
-        i, chosen = members[m], choose(rng, floats(table, m * options), options)
+        i, chosen = members[m], int(table[m])
         try_candidate(x, integers(members, m), 1, chosen, w, size, partner)
         if tuning:
             w[2 * size + i] += (1 - MEMORY) * (2 * abs(x[i] - w[3 * size + i]) - w[2 * size + i])

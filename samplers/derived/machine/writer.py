@@ -9,6 +9,7 @@ import numpy as np
 from ..symbolic.algebra import ZERO, multiply
 from ..symbolic.calculus import derivative
 from ..symbolic.nodes import (
+    Call,
     Node,
     Read,
     Total,
@@ -18,12 +19,16 @@ from ..symbolic.nodes import (
 )
 from ..symbolic.pieces import Piece
 from .arithmetic import clear, times_by_columns, times_by_rows, times_sparse
+from .columns import KERNELS
 from .loops import Loop
 from .program import TUNING, Program
 
 DENSE_SHARE = 0.3  # of a matrix's entries, above which its zeros are multiplied too
+FEWEST_STAGED = 12  # rows
+_KERNEL = {name: kernel for kernel, names in KERNELS.items() for name in names}
 TUNES = f"d[{TUNING}] != 0"
 
+type Staged = dict[Node, str]  # a pointer to each column that is already worked out
 type Sums = Mapping[str, Sequence[Piece]]  # the pieces to add to the array at each pointer
 
 
@@ -115,9 +120,11 @@ class Writer:
         self.assign(out := self.program.work(rows), expression, rows)
         return out
 
-    def assign(self, out: str, expression: Node, rows: int) -> None:
+    def assign(self, out: str, expression: Node, rows: int, staged: Staged | None = None) -> None:
         self.prepare([Piece(expression, rows)])
-        with self._loop(rows) as loop:
+        with self._loop(
+            rows, self._staged([expression], rows, {} if staged is None else staged)
+        ) as loop:
             self.line(f"{out}[{loop.row}] = {loop.value(expression)}")
 
     def summed(self, pieces: Sequence[Piece], size: int) -> str:
@@ -141,7 +148,8 @@ class Writer:
                     together.setdefault((out, piece.target.tobytes()), []).append(piece)
         for rows, together in loops.items():
             after = []
-            with self._loop(rows) as loop:
+            roots = [x.expression for alike in together.values() for x in alike]
+            with self._loop(rows, self._staged(roots, rows, {})) as loop:
                 additions = [
                     (out, alike[0].target, " + ".join(loop.value(x.expression) for x in alike))
                     for (out, _), alike in together.items()
@@ -183,11 +191,27 @@ class Writer:
                 weight = Read(adjoint, total.owners)
             self.add_up(slopes(Piece(total.operand, total.matrix.shape[1]), weight, {}))
 
+    def _staged(self, roots: Sequence[Node], rows: int, staged: Staged) -> Staged:
+        """Work out the costly functions a column at a time, which vectorises."""
+        for node in walk(*roots) if rows >= FEWEST_STAGED else ():
+            if isinstance(node, Call) and node.name in _KERNEL and node not in staged:
+                (argument,), kernel = node.children, _KERNEL[node.name]
+                if node.variables and not node.uniform:
+                    if argument not in staged:
+                        self.assign(column := self.program.work(rows), argument, rows, staged)
+                        staged[argument] = column
+                    results = {
+                        Call(x, [argument]): self.program.work(rows) for x in KERNELS[kernel]
+                    }
+                    self.run(kernel, *results.values(), staged[argument], rows)
+                    staged.update(results.items())
+        return staged
+
     @contextmanager
-    def _loop(self, rows: int) -> Iterator[Loop]:
+    def _loop(self, rows: int, staged: Staged) -> Iterator[Loop]:
         if rows == 1:
-            yield Loop(self, self.program, None)
+            yield Loop(self, self.program, None, {})
         else:
             start = len(self.lines)
             with self.block(f"for i in range({self.program.count(rows)})"):
-                yield Loop(self, self.program, start)
+                yield Loop(self, self.program, start, staged)

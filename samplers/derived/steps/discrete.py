@@ -71,7 +71,9 @@ class Tabulated(Step):
         return lambda state: table[every, (state[self.x.name] - self.low).astype(int)].sum()
 
     def write(self, writer: Writer) -> None:
-        x, table = self.x, writer.summed(self.table, self.x.size * self.count)
+        x, size = self.x, self.x.size * self.count
+        table = writer.cleared(size, writer.program.work(2 * size))
+        writer.add_up({table: self.table})
         arguments = writer.address(x), x.size, table, self.count, float(self.low)
         writer.run(draws.draw_tabulated, "rng", *arguments)
 
@@ -119,7 +121,7 @@ class InTurn(Step):
         members = program.constant(np.argsort(self.colours, kind="stable"))
         starts = program.constant(np.cumsum([0, *np.bincount(self.colours)]))
         work = program.work(np.concatenate([bounds(x), np.ones(4 * x.size)]))
-        table, rows = program.work(x.size * options), program.work(reach.shape[0])
+        table, rows = program.work(2 * x.size * options), program.work(reach.shape[0])
         writer.prepare(self.pieces, self.names)
         with writer.block(f"for c in range({program.count(self.colours.max() + 1)})"):
             chosen = writer.local(f"integers({members}, {starts}[c])")

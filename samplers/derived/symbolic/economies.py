@@ -151,9 +151,16 @@ def _by_coordinate(node: Node, name: str) -> dict[Node, Node] | None:
     found: dict[Node, Node] = {}
     for term, weight in summands(node).items():
         held, rest = Piece(term, 1).parted([name])
-        if any(x.variables != {name} or len(leaves(x)) > 1 or total_of(x) for x in held):
+        moving = monomial(held)
+        if isinstance(moving, Sum) and held:
+            parts = _by_coordinate(moving, name)
+        else:
+            mixed = (x.variables != {name} or len(leaves(x)) > 1 or total_of(x) for x in held)
+            parts = None if any(mixed) else {moving: ONE}
+        if parts is None:
             return None
-        found[monomial(held)] = add(found.get(monomial(held), 0), multiply(weight, rest))
+        for function, coefficient in parts.items():
+            found[function] = add(found.get(function, 0), multiply(weight, rest, coefficient))
     return found
 
 

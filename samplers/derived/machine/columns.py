@@ -1,0 +1,122 @@
+"""exp, log and their relatives over whole columns, in arithmetic that the compiler can vectorise.
+
+The C library's take most of a sweep's time, one number at a time, and numba has vector ones only
+where Intel's SVML is installed. These are good to a few units in the last place, and give the same
+bits on any processor. Each takes (out, x, size), and `out` may not be `x`.
+"""
+
+import math
+from typing import cast
+
+import numba
+
+from ...runtime.compiled import Function, step
+from .pointers import Pointer, bits_of, from_bits, select
+
+
+_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the lowest bits
+_ROUNDER_BITS, _ROOT_HALF_BITS = 0x4338000000000000, 0x3FE6A09E667F3BCD
+_EXP = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
+_ATANH = tuple(2 / k for k in range(21, 1, -2))
+_STIRLING = 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12
+_SHIFT = 8.0  # below it, Stirling's series is reached by the recurrence
+
+
+def _inlined[F: Function](function: F) -> F:
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@_inlined
+def _series(x: float, coefficients: tuple[float, ...]) -> float:
+    total = 0.0
+    for k in range(len(coefficients)):
+        total = total * x + coefficients[k]
+    return total
+
+
+@_inlined
+def _exp(x: float) -> float:
+    x = select(x > 710.0, 710.0, select(x < -746.0, -746.0, x))
+    rounded = x * (1 / math.log(2)) + _ROUNDER
+    k, whole = rounded - _ROUNDER, bits_of(rounded) - _ROUNDER_BITS
+    r = x - k * _LOG2_HIGH - k * _LOG2_LOW
+    half = whole >> 1  # in two factors, as 2^k itself may overflow or underflow
+    value = (1 + (r + r * r * _series(r, _EXP))) * from_bits((half + 1023) << 52)
+    return float(value * from_bits((whole - half + 1023) << 52))
+
+
+@_inlined
+def _log(x: float) -> float:
+    small = x < 1e-300
+    bits = bits_of(select(small, x * 2.0**200, x))
+    whole = (bits - _ROOT_HALF_BITS) >> 52
+    f = from_bits(bits - (whole << 52)) - 1
+    k, s = from_bits(whole + _ROUNDER_BITS) - _ROUNDER - select(small, 200.0, 0.0), f / (2 + f)
+    value = k * _LOG2_HIGH + (f - s * (f - s * s * _series(s * s, _ATANH)) + k * _LOG2_LOW)
+    edge = select(x == 0, -math.inf, select(x > 0, math.inf, math.nan))
+    return float(select((x > 0) & (x < math.inf), value, edge))
+
+
+@_inlined
+def _log1p(x: float) -> float:
+    u = 1 + x
+    return float(_log(u) + select((u > 0) & (u < math.inf), (x - (u - 1)) / u, 0.0))
+
+
+@step
+def exp_column(out: Pointer, x: Pointer, size: int) -> None:
+    for i in range(size):
+        out[i] = _exp(x[i])
+
+
+@step
+def log_column(out: Pointer, x: Pointer, size: int) -> None:
+    for i in range(size):
+        out[i] = _log(x[i])
+
+
+@step
+def log1p_column(out: Pointer, x: Pointer, size: int) -> None:
+    for i in range(size):
+        out[i] = _log1p(x[i])
+
+
+@step
+def logistic_columns(softplus: Pointer, sigmoid: Pointer, x: Pointer, size: int) -> None:
+    exp_of_minus_abs = sigmoid
+    for i in range(size):
+        exp_of_minus_abs[i] = _exp(-abs(x[i]))
+    for i in range(size):
+        small, positive = exp_of_minus_abs[i], x[i] > 0
+        softplus[i] = select(positive, x[i], 0.0) + _log1p(small)
+        sigmoid[i] = select(positive, 1.0, small) / (1 + small)
+
+
+@step
+def gamma_columns(lgamma: Pointer, digamma: Pointer, x: Pointer, size: int) -> None:
+    for i in range(size):
+        near = x[i] < _SHIFT
+        t, y = x[i] * (x[i] + 7), select(near, x[i] + _SHIFT, x[i])
+        a, b = t * (t + 6), (t + 10) * (t + 12)  # a b = x (x + 1) ... (x + 7)
+        rising = select(near, a * b, 1.0)
+        slope = select(near, (2 * x[i] + 7) * ((2 * t + 6) * b + (2 * t + 22) * a), 0.0)
+        log, r = _log(y), 1 / y
+        stirling = (y - 0.5) * log - y + 0.5 * math.log(math.tau) + r * _series(r * r, _STIRLING)
+        lgamma[i] = stirling - _log(rising)
+        digamma[i] = (
+            log - r * (0.5 + r * (1 / 12 - r * r * (1 / 120 - r * r / 252))) - slope / rising
+        )
+    for i in range(size):
+        if not 0 < x[i] < 1e300:
+            lgamma[i] = math.lgamma(x[i])
+
+
+# Each kernel, with the functions whose columns it writes.
+KERNELS = {
+    exp_column: ("exp",),
+    log_column: ("log",),
+    log1p_column: ("log1p",),
+    logistic_columns: ("softplus", "sigmoid"),
+    gamma_columns: ("lgamma", "digamma"),
+}
