@@ -8,13 +8,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from truedraw.models import Model
 from truedraw.models.aliases import Array
+
+if TYPE_CHECKING:
+    from truedraw.models.graph.flat import FlatModel
 
 TIME_LIMIT = 120.0  # seconds a run; passing it gives no reference, and never a different one
 SMALL_MODEL = 30  # parameters
@@ -43,10 +46,10 @@ class Run:
 class Engine(ABC):
     name, title = "pymc", "PyMC"
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, flat: "FlatModel | None" = None) -> None:
         from truedraw.models.graph.flat import flatten
 
-        self.model, self.flat = model, flatten(model.graph, model.layout, model.aids())
+        self.model, self.flat = model, flat or flatten(model.graph, model.layout, model.aids())
         data = 0 if model.aids() else sum(x.size for x in model.data.values())
         self.element_work = ELEMENT_WORK * (data + 10 * self.flat.centre.size)
 
@@ -79,15 +82,15 @@ def pymc_engine(model: Model) -> Engine:
         gradient = pytensor.grad(log_density, flat.expressions.state, disconnected_inputs="ignore")
     except (NotImplementedError, pytensor.gradient.NullTypeGradError):
         return stepping
-    return _Nuts(model, log_density, gradient)
+    return _Nuts(model, flat, [log_density, gradient])
 
 
 class _Nuts(Engine):
     """nutpie, through Python for as long as that is quicker than compiling its wrapper."""
 
-    def __init__(self, model: Model, log_density: Any, gradient: Any) -> None:
-        super().__init__(model)
-        self.outputs = [log_density, gradient]
+    def __init__(self, model: Model, flat: "FlatModel", outputs: list[Any]) -> None:
+        super().__init__(model, flat)
+        self.outputs = outputs
         self.compiled, self.steps_a_draw = self.flat.centre.size > SMALL_MODEL, 0.0
 
     @property

@@ -225,12 +225,18 @@ class Blame:
             if mending := self._mending(best, {name: lattice}) or self._of_one_element(
                 found, lattice
             ):
-                return as_cause(mending, name, preface)
+                return as_cause(self._or_hastings(mending, name), name, preface)
             if best:
                 left = self._examine(name, lattice, best[0].tilt(name)).effect
                 if (share := left / max(self.sweep.test(seen).effect, 1e-9)) < closest[0]:
-                    closest = share, as_guess(best, name, preface)
+                    closest = share, as_guess(self._or_hastings(best, name), name, preface)
         return closest[1]
+
+    def _or_hastings(self, found: list[Explanation], name: str) -> list[Explanation]:
+        """Behind an accept step, a tilt of no known size is what a wrong Hastings ratio gives."""
+        if not self._rejects(name) or any(x.size in x.hypothesis.named for x in found):
+            return found
+        return [replace(found[0], faults=("hastings", *found[0].faults)), *found[1:]]
 
     def _hypotheses(self, seen: Seen, family: Family | None) -> Iterator[Hypothesis]:
         lattice, rejects = seen.lattice, self._rejects(seen.lattice.name)

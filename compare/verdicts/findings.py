@@ -194,7 +194,8 @@ class Differences:
         """On each parameter's own ranks, which no error in a marginal can move."""
         rows = sorted({row for each in tests["rows"] for row in each})
         if confirm and not self.of_ranks and len(self.binned.joint) <= MOST_RETESTED:
-            rows = [row for row in self.binned.joint.tolist() if row < self.binned.parameters]
+            rows = sorted(set(self.binned.joint.tolist()) - _mirrored(self.draws))
+            rows = [row for row in rows if row < self.binned.parameters]
         if len(rows) < 2:
             return
         values = [pictures.with_right_marginal(self.binned, row) for row in rows]

@@ -188,6 +188,10 @@ def _parts(
         subject = f"what {term_title(model, term)} adds to the {of}"
         dropped = _dropping(model, term) if term != lattice.name else ("prior-term",)
         yield _weighted({lattice.name: part * statistic}, subject, dropped, ("conditional",))
+    if len(others := [x for term, x in parts.items() if term != lattice.name]) > 1:
+        subject = f"the part of the {of} that is not from its prior"
+        directions = {lattice.name: sum(others) * statistic}
+        yield _weighted(directions, subject, ("ignores-data",), ("conditional",))
 
 
 def _offset(lattice: Lattice, right: Array, statistic: Array, title: str, rest: str) -> Hypothesis:
@@ -289,6 +293,10 @@ def _normal(model: Model, lattice: Lattice, family: Family) -> Iterator[Hypothes
     )
     yield from _parts(model, lattice, family.first, offset, "mean")
     yield from _parts(model, lattice, family.second, -(lattice.x**2) / 2, "precision")
+    if name in family.second and len(family.second) > 1:
+        unshrunk = (linear - family.first.get(name, 0)) / (precision - family.second[name])
+        what = "the right variance, and a mean that leaves the prior out"
+        yield _fixed(lattice, retuned(lattice, family, unshrunk, precision), ("prior-term",), what)
     # A term's variance taken for its precision, or its sd for its variance.
     for (term, part), power in itertools.product(family.second.items(), (-1.0, 0.5, 2.0)):
         if term == name and len(family.second) > 1 and (part > 0).all():

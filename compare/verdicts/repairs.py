@@ -158,13 +158,20 @@ def temperings(name: str, law: Distribution) -> list[Repair]:
     """A log density that was doubled or halved, as by a lost 1/2 in an exponent."""
 
     def tempering(word: str, power: float) -> Repair:
+        def untempered(values: Values) -> Values:
+            """By quantiles, since weights of one over the density have no variance."""
+            levels = special.expit(logits := np.linspace(-30, 30, 4001))
+            logs = (power - 1) * law.logpdf(law.ppf(levels)) + np.log(levels * (1 - levels))
+            masses = special.softmax(np.nan_to_num(logs, nan=-np.inf, posinf=-np.inf))
+            tempered = np.cumsum(masses) - masses / 2
+            places = np.interp(special.logit(law.cdf(values[name])), logits, tempered)
+            return {name: law.ppf(places.clip(1e-15, 1 - 1e-15))}
+
         evidence = f"The draws follow the log density {word}."
-        return Repair(
-            ("factor-two",), evidence, name, log_weights=lambda v: power * law.logpdf(v[name])
-        )
+        return Repair(("factor-two",), evidence, name, untempered)
 
     usable = law is not None and is_scalar_continuous(law)
-    return [tempering("doubled", -1.0), tempering("halved", 0.5)] if usable else []
+    return [tempering("doubled", 2.0), tempering("halved", 0.5)] if usable else []
 
 
 def misfit(found: Differences, row: int, draws: Draws) -> float:

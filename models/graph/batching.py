@@ -100,6 +100,8 @@ def _step(node: Any) -> tuple[Step, bool]:
             cell[0] = None
         return results
 
+    if isinstance(op, Elemwise):  # vectorising can lose the mark on an axis of length 1
+        return lambda *inputs: as_pytensor_does(*_broadcast(*inputs)), False
     if not isinstance(op, Blockwise):
         return as_pytensor_does, False
     carefully = functools.partial(_sparing_the_rest, as_pytensor_does, node)
@@ -138,6 +140,12 @@ def _is_matrix(x: Array, batch: tuple[int, ...]) -> bool:
     return x.ndim == len(batch) + 2 and x.shape[-1] == x.shape[-2]
 
 
+def _broadcast(*inputs: Array) -> list[Array]:
+    """NumPy's own `broadcast_arrays` refuses some read-only views."""
+    shape = np.broadcast_shapes(*map(np.shape, inputs))
+    return [np.broadcast_to(x, shape) for x in inputs]
+
+
 def _folding(function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     return lambda *inputs: functools.reduce(function, sorted(inputs, key=np.size))
 
@@ -158,7 +166,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Cast": np.asarray,
     "Identity": np.asarray,
     "Clip": np.clip,
-    "Second": lambda like, value: np.broadcast_arrays(like, value)[1],
+    "Second": lambda like, value: _broadcast(like, value)[1],
     "Softplus": lambda x: np.logaddexp(0, x),
     "Log1mexp": _log_one_minus_exp,
 }

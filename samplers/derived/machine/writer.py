@@ -8,15 +8,7 @@ import numpy as np
 
 from ..symbolic.algebra import ZERO, multiply
 from ..symbolic.calculus import derivative
-from ..symbolic.nodes import (
-    Call,
-    Node,
-    Read,
-    Total,
-    Variable,
-    total_of,
-    walk,
-)
+from ..symbolic.nodes import Call, Node, Read, Total, Variable, total_of, walk
 from ..symbolic.pieces import Piece
 from .arithmetic import clear, times_by_columns, times_by_rows, times_sparse
 from .columns import KERNELS

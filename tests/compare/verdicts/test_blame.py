@@ -84,7 +84,7 @@ def test_one_labelling_of_an_exchangeable_model_is_no_fault():
     mu = rng.normal(y.reshape(2, 10).sum(axis=1)[::-1] / 10.01, 10.01**-0.5, (4, 1000, 2))
     judgement = compare.check({"mu": mu}, model, rng=1).judgements["draws"]
     assert judgement.verdict == "agrees" and "stay in one labelling" in judgement.reason
-    assert compare.check({"mu": mu + [0.2, 0]}, model, rng=1).verdict == "differs"
+    assert compare.check({"mu": mu + np.array([0.2, 0])}, model, rng=1).verdict == "differs"
 
 
 def log_gamma(x):
@@ -104,7 +104,7 @@ def test_a_bare_density_of_several_variables_or_of_none_that_fit():
     density = lambda s: -(s["a"] ** 2 + (s["b"] - s["a"]) ** 2) / 2  # noqa: E731
     report = compare.check({"a": a, "b": a + 1.4 * z}, density, rng=1)
     assert report.verdict == "differs" and report.judgements["draws"].updates["b"] == "differs"
-    with pytest.raises(TypeError, match="cannot take the draws.*KeyError"):
+    with pytest.raises(TypeError, match=r"cannot take the draws.*KeyError"):
         compare.check({"a": a, "c": z}, density)
 
 
