@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -160,7 +160,7 @@ class _Plan:
         if method == "cavi":
             with warnings.catch_warnings(action="ignore", category=library.ConvergenceWarning):
                 fit = library.cavi(self.model, starts=self._cavi_starts(), rng=rng)
-            return Candidate.of(fit, self.references, self.prob)
+            return replace(Candidate.of(fit, self.references, self.prob), audited=False)
         options = options | {"chains": self.chains, "progressbar": self.progressbar}
         if method != "rejection":
             options |= {"tune": self.tune, "init": self.init}

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from truedraw.models import Layout
+from truedraw.models import Layout, Model
 
 from .draws.fits import Fit, prepare
 from .draws.forms import as_tree
 from .references import kinds
 from .reports.report import Report
+from .variational import check_cavi
 from .verdicts import results
 from .verdicts.approximations import Limits
 from .verdicts.results import FitResult
@@ -22,11 +23,15 @@ from .verdicts.vetting import ReferenceSet
 
 @dataclass(frozen=True)
 class Candidate:
-    """A fit to be judged. `cavi` is the variational fit that made its draws, if one did."""
+    """A fit to be judged. `cavi` is the variational fit that made its draws, if one did.
+
+    `audited` asks whether that fit's factors and ELBO are right, which is known of our own.
+    """
 
     fit: Fit
     cavi: Any = None
     approximate: bool = False
+    audited: bool = True
 
     @classmethod
     def of(
@@ -96,6 +101,10 @@ def judge_fits(
             rows[name] = results.approximate_result(
                 fit, candidate.cavi, references.trusted, limits, settings
             )
+            if candidate.cavi and candidate.audited and references.model:
+                rows[name] = _audited(
+                    rows[name], candidate.cavi, references.model, limits, settings
+                )
         else:
             rows[name] = results.judged_result(
                 fit,
@@ -128,6 +137,27 @@ def judge_fits(
         details,
         inputs=inputs,
     )
+
+
+def _audited(
+    row: FitResult, cavi: Any, model: Model, limits: Limits, settings: Settings
+) -> FitResult:
+    """With what is wrong in a mean-field fit's own terms, which fails it wherever errors can."""
+    assert row.judgement is not None
+    if set(model.graph.free) - set(cavi.factors) or not getattr(cavi, "converged", True):
+        return row
+    audit = check_cavi(cavi, model, alpha=settings.alpha, tolerance=settings.tolerance, rng=0)
+    if audit.verdict != "differs":
+        return row
+    wrong = [f"q({name}) is not at its optimum: {text}." for name, text in audit.findings.items()]
+    if audit.elbo_verdict == "differs" and audit.elbo is not None:
+        wrong.append(
+            f"Its ELBO is given as {audit.elbo:.6g}, but with every constant it is "
+            f"{audit.estimate:.6g} ± {audit.standard_error:.2g}."
+        )
+    verdict = "differs" if limits.location < np.inf else row.judgement.verdict
+    reason = " ".join([row.judgement.reason, *wrong])
+    return replace(row, judgement=replace(row.judgement, verdict=verdict, reason=reason))
 
 
 def _unshown_closed_form(references: ReferenceSet, layout: Layout, prob: float) -> FitResult | None:

@@ -1,8 +1,9 @@
 """The door: a user's `pm.Model` becomes a `Model` here, and nothing further in asks."""
 
+import pickle
 import sys
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -57,6 +58,19 @@ class _Wrapped(Model):
 
     def __repr__(self) -> str:
         return "a PyMC model"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For process pools. A `pm.Model` holds functions that only cloudpickle can send."""
+        import cloudpickle
+
+        return _received, (cloudpickle.dumps(self.declared), self.replaced)
+
+
+def _received(declared: bytes, replaced: Values) -> Model:
+    return _Wrapped(_loaded_once(declared), replaced)
+
+
+_loaded_once = lru_cache(1)(pickle.loads)  # so that a worker compiles once, and not once a batch
 
 
 def _like(name: str, value: Any, present: Array) -> Array:

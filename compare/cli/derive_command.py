@@ -19,15 +19,10 @@ def derive(*, model: str, latex: bool, as_json: bool) -> None:
     """
     if latex and as_json:
         raise click.UsageError("give --latex or --json, not both")
-    found = options.load(model, "model.py:model")
+    found = options.own_model(model)
 
     from truedraw import samplers
-    from truedraw.models.wrapping import is_model
 
-    if callable(found) and not is_model(found):
-        found = options.run_user_code(found, model.rpartition(":")[0])
-    if not is_model(found):
-        raise ValueError(f"{model} must be a PyMC model or return one; got {type(found).__name__}")
     derivation = samplers.derive(found)
     if as_json:
         click.echo(json.dumps(derivation.to_dict(), indent=2))

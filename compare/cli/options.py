@@ -74,6 +74,7 @@ prob = click.option("--prob", default=0.9, help="Mass of the equal-tailed interv
 seed = click.option("--seed", type=Count(), help="Seed, to repeat a run.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 report = click.option("--report", metavar="FILE.html", help="Write a self-contained report.")
+pymc = click.option("--pymc", metavar="FILE.py:NAME", help="Your PyMC model. This runs the file.")
 save = click.option("--save", metavar="DIR", help="Write each fit to DIR as netCDF.")
 verdict = together(
     click.option("--alpha", default=0.001, help="Chance that a right sampler is told 'differs'."),
@@ -127,6 +128,20 @@ def load(spec: str, example: str) -> Any:
     if not hasattr(module, name):
         raise ValueError(f"{file} defines no {name}")
     return getattr(module, name)
+
+
+def own_model(spec: str) -> Any:
+    """The model that FILE.py:NAME is, or returns."""
+    model = load(spec, "model.py:model")
+
+    from truedraw.models.wrapping import as_model, is_model
+
+    if callable(model) and not is_model(model):
+        model = run_user_code(model, spec.rpartition(":")[0])
+    if not is_model(model):
+        kind = type(model).__name__
+        raise ValueError(f"{spec} must be a pm.Model, or a function that returns one; got {kind}")
+    return as_model(model)
 
 
 def run_user_code(function: Callable[[], Any], file: str) -> Any:

@@ -13,8 +13,9 @@ from .options import EXIT_CODES, MODEL, Count, Listing
 
 
 @click.command(cls=Listing)
-@click.argument("name", metavar="MODEL", type=MODEL)
+@click.argument("name", metavar="[MODEL]", type=MODEL, required=False)
 @click.argument("data", required=False)
+@options.pymc
 @options.model
 @click.option("--samplers", multiple=True, metavar="NAME...", help=", ".join(METHODS) + ".")
 @click.option("--proposal", help="adaptive, random-walk, gamma-normal or chi-square.")
@@ -29,8 +30,9 @@ from .options import EXIT_CODES, MODEL, Count, Listing
 @options.together(options.report, options.save, options.as_json)
 def compare(
     *,
-    name: str,
+    name: str | None,
     data: str | None,
+    pymc: str | None,
     samplers: tuple[str, ...],
     init: tuple[str, ...],
     chains: int | None,
@@ -43,12 +45,12 @@ def compare(
     """Run a model's samplers beside PyMC and judge each.
 
     MODEL is normal, g2, dirichlet-multinomial, log-odds, rayleigh or smoother. Without DATA, it
-    runs on a built-in example.
+    runs on a built-in example. For a model of your own, give --pymc in place of both.
     """
     inputs = options.check_outputs([data], report, save=save)
     passed = "proposal", "draws", "tune", "reference", "prob", "alpha", "tolerance"
     settings = {key: rest.pop(key) for key in passed}
-    model, notes = options.build_model(name, data, rest)
+    model, notes = _chosen_model(name, data, pymc, rest, "MODEL")
     starts = _starts(init, model.layout.shapes)
 
     from ..comparison import side_by_side
@@ -64,6 +66,23 @@ def compare(
     )
     options.deliver(result, notes, inputs, as_json, report, save)
     return EXIT_CODES[result.verdict]
+
+
+def _chosen_model(
+    name: str | None, data: str | None, pymc: str | None, rest: dict[str, Any], named_by: str
+) -> tuple[Any, list[str]]:
+    """A built-in model or the user's own, and lines that say which."""
+    if bool(name) == bool(pymc):
+        raise click.UsageError(f"give exactly one of {named_by} and --pymc")
+    if name:
+        return options.build_model(name, data, rest)
+    _refuse_model_options(data, rest, named_by)
+    return options.own_model(str(pymc)), [f"Declared in {pymc}"]
+
+
+def _refuse_model_options(data: str | None, rest: dict[str, Any], named_by: str) -> None:
+    if stray := [key for key, value in {**rest, "data": data}.items() if value is not None]:
+        raise click.UsageError(f"--{stray[0]} goes with {named_by}")
 
 
 def _starts(words: tuple[str, ...], shapes: dict[str, tuple[int, ...]]) -> list[dict[str, Any]]:
@@ -89,7 +108,7 @@ def _starts(words: tuple[str, ...], shapes: dict[str, tuple[int, ...]]) -> list[
     "--model", "name", type=MODEL, metavar="MODEL", help="A built-in model, as for compare."
 )
 @click.option("--data", metavar="FILE", help="The model's data.")
-@click.option("--pymc", metavar="FILE.py:NAME", help="Your PyMC model. This runs the file.")
+@options.pymc
 @click.option("--against", multiple=True, metavar="DRAWS...", help="Other draws.")
 @options.model
 @click.option("--map", "renames", multiple=True, metavar="OLD=NEW...", help="Rename columns.")
@@ -126,18 +145,16 @@ def check(
     settings = {key: rest.pop(key) for key in passed}
     if str(settings["log_weights"]).lower() == "none" and settings["log_weights"]:
         settings["log_weights"] = False
-    if not name and (stray := [k for k, v in {**rest, "data": data}.items() if v is not None]):
-        raise click.UsageError(f"--{stray[0]} goes with --model")
+    if against:
+        _refuse_model_options(data, rest, "--model")
     inputs = options.check_outputs([*draws, *against, data], report, save=save)
     rename = [pair for word in renames for pair in options.pairs(word, "--map")]
     if len(dict(rename)) < len(rename):
         raise ValueError("--map renames a column twice")
     reference: Any = list(against)
     notes: list[str] = []
-    if name:
-        reference, notes = options.build_model(name, data, rest)
-    elif pymc:
-        reference = _pymc_model(pymc)
+    if not against:
+        reference, notes = _chosen_model(name, data, pymc, rest, "--model")
 
     from ..checking import check
 
@@ -149,20 +166,10 @@ def check(
     return EXIT_CODES[result.verdict]
 
 
-def _pymc_model(spec: str) -> Any:
-    from truedraw.models.wrapping import is_model
-
-    model = options.load(spec, "model.py:model")
-    if callable(model) and not is_model(model):
-        model = options.run_user_code(model, spec.rpartition(":")[0])
-    if not is_model(model):
-        raise ValueError(f"{spec} must be a pm.Model, or a function that returns one")
-    return model
-
-
 @click.command()
 @click.argument("function", metavar="FILE.py:FUNCTION")
-@click.option("--model", "name", type=MODEL, metavar="MODEL", required=True, help="As for compare.")
+@click.option("--model", "name", type=MODEL, metavar="MODEL", help="As for compare.")
+@options.pymc
 @click.option("--data", metavar="FILE", help="Data whose size the simulated data take.")
 @options.model
 @click.option("--runs", type=Count(), default=1000, help="Number of simulated data sets.")
@@ -170,8 +177,9 @@ def _pymc_model(spec: str) -> Any:
 def calibrate(
     *,
     function: str,
-    name: str,
+    name: str | None,
     data: str | None,
+    pymc: str | None,
     seed: int | None,
     report: str | None,
     as_json: bool,
@@ -179,12 +187,12 @@ def calibrate(
 ) -> int:
     """Test a sampler on many simulated data sets.
 
-    This runs FILE.py. FUNCTION(model, rng) must return draws, such as a dict of arrays. The prior
-    must be proper.
+    This runs FILE.py. FUNCTION(model, rng) must return draws, such as a dict of arrays. With
+    --pymc it gets a dict of simulated data in place of the model. The prior must be proper.
     """
     inputs = options.check_outputs([data], report)
     settings = {key: rest.pop(key) for key in ("runs", "alpha", "tolerance")}
-    model, notes = options.build_model(name, data, rest)
+    model, notes = _chosen_model(name, data, pymc, rest, "--model")
     sampler = options.load(function, "sampler.py:sample")
 
     from ..calibration import calibrate

@@ -49,7 +49,7 @@ def test_exact_draws_give_uniform_levels_for_every_kind_of_variable(exact):
     for variable in found.variables.values():
         levels = variable.lattice.levels(variable.uniforms)[None, :, :2]
         assert_follows(levels, stats.uniform(), least_ess=100)
-    assert [len(found.variables[x].conditional.groups) for x in ("z", "walk", "mu")] == [1, 2, 3]
+    assert [len(found.variables[x].conditional.groups) for x in ("z", "picked", "mu")] == [1, 1, 3]
 
 
 @pytest.mark.parametrize(
