@@ -10,7 +10,8 @@ import numpy as np
 
 from truedraw import samplers as library
 from truedraw.models import Model, NotApplicableError, checks, memory
-from truedraw.models.aliases import Seed
+from truedraw.models.aliases import Array, Seed
+from truedraw.models.layout import stored
 from truedraw.models.wrapping import as_model
 from truedraw.samplers.names import METHODS
 from truedraw.samplers.registry import algebra, rival_proposals
@@ -19,6 +20,7 @@ from truedraw.samplers.runtime import starts
 from .draws.forms import DrawSource
 from .judging import Candidate, judge_twice_if_need_be, paths_in
 from .reports.report import Report
+from .verdicts.results import STARTS
 from .verdicts.sensitivity import needed_ess, round_up
 from .verdicts.settings import Settings
 from .verdicts.vetting import ReferenceSet, log
@@ -41,6 +43,7 @@ def side_by_side(
     tolerance: float = 0.2,
     samplers: Sequence[str] | None = None,
     proposal: str | None = None,
+    step: Any = None,
     tune: int | None = None,
     init: Any = None,
     progressbar: bool = False,
@@ -48,8 +51,9 @@ def side_by_side(
     """Judge fits of a built-in model or a `pm.Model` against PyMC and any closed form.
 
     Without `fits` it runs every sampler that applies, or those in `samplers`, passing on
-    `proposal`, `tune` and `init`. Unless `draws` is given it lengthens each run, on ESS alone and
-    within a budget of work, until it can be judged. `reference` picks one reference alone.
+    `proposal`, `step` (which implies the random walk), `tune` and `init`. Unless `draws` is given
+    it lengthens each run, on ESS alone and within a budget of work, until it can be judged.
+    `reference` picks one reference alone.
 
     >>> from truedraw.models import Normal
     >>> side_by_side(Normal(Normal.example()), reference="exact", rng=1).verdict
@@ -59,6 +63,10 @@ def side_by_side(
     model = as_model(model)
     if reference not in (None, "pymc", "exact"):
         raise ValueError(f"reference must be 'pymc', 'exact' or None; got {reference!r}")
+    if step is not None:
+        if (proposal := proposal or "random-walk") != "random-walk":
+            raise ValueError(f"step applies only to the random-walk proposal; got {proposal!r}")
+        step = checks.vector("step", step).squeeze().tolist()
     rng = checks.repeatable(rng)
     pymc_rng, *streams = checks.generator(rng).spawn(1 + len(METHODS))
     references = ReferenceSet.for_model(model, closed_form=reference != "pymc")
@@ -74,7 +82,7 @@ def side_by_side(
         candidates = {}
         for method in _methods(model, samplers, skipped):
             stream = streams[METHODS.index(method)]
-            for name, options in _variants(model, method, proposal).items():
+            for name, options in _variants(model, method, proposal, step).items():
                 log.info("Running %s", name)
                 candidates[name] = plan.run(method, options, stream)
         if proposal and "metropolis" not in candidates:
@@ -96,6 +104,7 @@ def side_by_side(
     references.notes[:0] = skipped
     sampled = fits is None or reference != "exact"
     details = {"seed": checks.seed_number(rng) if sampled else None}
+    details |= {"step": step} if step is not None and fits is None else {}
     return judge_twice_if_need_be(
         references, near, pymc_rng, candidates, settings, details, paths_in(*(fits or {}).values())
     )
@@ -118,11 +127,13 @@ def _methods(model: Model, chosen: Sequence[str] | None, skipped: list[str]) -> 
     return running
 
 
-def _variants(model: Model, method: str, proposal: str | None) -> dict[str, dict[str, Any]]:
+def _variants(
+    model: Model, method: str, proposal: str | None, step: Any
+) -> dict[str, dict[str, Any]]:
     if method != "metropolis":
         return {method: {}}
     if proposal:
-        return {method: {"proposal": proposal}}
+        return {method: {"proposal": proposal, "step": step}}
     return {method: {}} | {name: {"proposal": name} for name in rival_proposals(model)}
 
 
@@ -149,12 +160,14 @@ class _Plan:
                 "cavi took its own starts, as its factors are not set by init."
             )
             return 4
+        distinct = {row.tobytes(): row for row in self._starts()}.values()
+        return [family.start_at(layout.split(row)) for row in distinct]
+
+    def _starts(self) -> Array:
+        """A row for each chain, with NaN for what `init` leaves open."""
+        layout = self.model.layout
         given = starts.per_chain(self.init, self.chains, layout)
-        distinct = {id(each): each for each in given}.values()
-        return [
-            family.start_at(layout.split(starts.overlay(layout, np.full(layout.size, np.nan), x)))
-            for x in distinct
-        ]
+        return np.array([starts.overlay(layout, np.full(layout.size, np.nan), x) for x in given])
 
     def run(self, method: str, options: dict[str, Any], rng: np.random.Generator) -> Candidate:
         if method == "cavi":
@@ -175,6 +188,9 @@ class _Plan:
         while True:
             seed = int(rng.integers(2**63))
             tree = getattr(library, method)(self.model, draws=draws, rng=seed, **options)
+            if options.get("init") is not None:  # a trace can then begin where its chain did
+                layout = self.model.layout
+                tree[STARTS] = stored(layout.dataset(layout.split(self._starts()[:, None])))
             candidate = Candidate.of(tree, self.references, self.prob)
             attrs = tree["posterior"].attrs
             steps = self.chains * attrs.get("thin", 1) * (size + data + 10)

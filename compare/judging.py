@@ -32,6 +32,7 @@ class Candidate:
     cavi: Any = None
     approximate: bool = False
     audited: bool = True
+    files: Sequence[str | os.PathLike[str]] = ()
 
     @classmethod
     def of(
@@ -47,7 +48,8 @@ class Candidate:
         options |= {"optional": references.optional, "known": references.known}
         fit = prepare(tree, references.layout, prob, convert=references.convert, **options)
         fit = replace(fit, labelling=references.labelling)
-        return cls(fit, cavi, approximate or bool(fit.attrs.get("approximate")))
+        approximate = approximate or bool(fit.attrs.get("approximate"))
+        return cls(fit, cavi, approximate, files=paths_in(source))
 
 
 def paths_in(*sources: object) -> list[str | os.PathLike[str]]:
@@ -124,7 +126,7 @@ def judge_fits(
         ]
         notes.append(f"Left blank because they do not exist: {', '.join(missing[:8])}.")
     notes += references.model.remarks() if references.model else []
-    base = references.trusted[0].name if references.trusted else None
+    base = references.trusted[-1].name if references.trusted else None
     return Report(
         references.title,
         references.model,
@@ -135,8 +137,20 @@ def judge_fits(
         notes,
         settings,
         details,
+        _files(candidates, inputs, "reference" in rows),
         inputs=inputs,
     )
+
+
+def _files(
+    candidates: Mapping[str, Candidate], inputs: Sequence[str | os.PathLike[str]], against: bool
+) -> dict[str, list[str]]:
+    """The files of each fit. `inputs` lists the candidates' first, and then the reference's."""
+    files = {name: each.files for name, each in candidates.items()}
+    if rest := inputs[sum(map(len, files.values())) :]:
+        # With no other draws, they are those of a lone candidate that was read beforehand.
+        files["reference" if against else next(iter(files))] = rest
+    return {name: list(map(os.fspath, paths)) for name, paths in files.items() if paths}
 
 
 def _audited(

@@ -17,7 +17,7 @@ def rank_models(fits: Mapping[str, Any], *, rng: Seed = None) -> pd.DataFrame:
 
     Each value is a fit with a log likelihood (`model.with_log_likelihood(fit)`, or PyMC's), a pair
     `(model, fit)`, or a model alone, which is then sampled. `log_evidence` is NaN where the prior
-    is improper or there is no closed form.
+    is improper or the integral is not known.
 
     >>> from truedraw.models import G2, Normal, g2
     >>> y = g2(0.5, 1).rvs(200, random_state=1)

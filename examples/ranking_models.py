@@ -21,4 +21,5 @@ fits = {
 }
 table = compare.rank_models(fits)
 print(table[["rank", "elpd", "elpd_diff", "dse", "log_evidence"]].round(1))
-az.plot_compare(table, backend="matplotlib").savefig(out / "ranking.png")
+plot = az.plot_compare(table, backend="matplotlib", figure_kwargs={"figsize": (7, 3)})
+plot.savefig(out / "ranking.png", bbox_inches="tight")

@@ -10,10 +10,11 @@ import xarray as xr
 
 from . import checks, memory
 from .aliases import Array, Distribution, Seed, Size, Values
+from .describing import describe
 from .layout import Layout, tree
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Exact:
     """A posterior in closed form.
 
@@ -41,6 +42,14 @@ class Exact:
         """Independent joint draws."""
         size = draws_shape(chains, draws, self.layout.size)
         return tree(posterior=self.layout.dataset(self.sample(size, checks.generator(rng))))
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{name} ~ {describe(self.marginals[name])}" if name in self.marginals else name
+            for name in self.layout.shapes
+        ]
+        parts += [] if self.log_evidence is None else [f"log_evidence={self.log_evidence:.6f}"]
+        return f"Exact({', '.join(parts)})"
 
 
 def draws_shape(chains: int, draws: int, width: int) -> Size:

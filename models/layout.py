@@ -100,8 +100,12 @@ class Layout:
 
 def tree(**groups: xr.Dataset) -> xr.DataTree:
     """ArviZ groups as one DataTree."""
-    stored = {name: _respelled(group, "/", STORED_SLASH) for name, group in groups.items()}
-    return xr.DataTree(children={name: xr.DataTree(group) for name, group in stored.items()})
+    return xr.DataTree(children={name: xr.DataTree(stored(x)) for name, x in groups.items()})
+
+
+def stored(group: xr.Dataset) -> xr.Dataset:
+    """A group with names that a DataTree takes."""
+    return _respelled(group, "/", STORED_SLASH)
 
 
 def as_named(group: xr.Dataset) -> xr.Dataset:

@@ -81,6 +81,11 @@ class Model(ABC):
         except NotApplicableError:
             return None
 
+    def log_evidence(self) -> float | None:
+        """log p(data), where the prior is proper and the integral is known."""
+        exact = self.closed_form()
+        return exact.log_evidence if exact else None
+
     @property
     def data(self) -> Values:
         """The values of each observed variable."""
@@ -210,8 +215,8 @@ class Model(ABC):
         """A copy of a fit with the pointwise log likelihood that `az.loo` needs."""
         compute = self.log_likelihood if self.observed_name else self._likelihoods
         groups = self._pointwise("log_likelihood", self._values(fit), compute)
-        if (exact := self.closed_form()) and exact.log_evidence is not None:
-            groups["log_likelihood"].attrs["log_evidence"] = exact.log_evidence
+        if (evidence := self.log_evidence()) is not None:
+            groups["log_likelihood"].attrs["log_evidence"] = evidence
         return fit.assign(tree(**groups).children)
 
     def _values(self, fit: xr.DataTree) -> Values:
@@ -227,10 +232,11 @@ class Model(ABC):
         self._require_data()
         chains, draws = next(iter(values.values())).shape[:2]
         draws_shape(chains, draws, sum(x.size for x in self.data.values()))
-        results = self._by_name(compute(values))
+        # A lone observation gets an axis of length 1, which ArviZ's predictive plots need.
+        results = {name: np.atleast_3d(x) for name, x in self._by_name(compute(values)).items()}
+        data = {name: np.atleast_1d(x) for name, x in self.data.items()}
         observed = {
-            name: ([f"{name}_dim_{axis}" for axis in range(x.ndim)], x)
-            for name, x in self.data.items()
+            name: ([f"{name}_dim_{axis}" for axis in range(x.ndim)], x) for name, x in data.items()
         }
         layout = Layout({name: x.shape[2:] for name, x in results.items()})
         return {group: layout.dataset(results), "observed_data": xr.Dataset(observed)}

@@ -14,6 +14,8 @@ from .protocol import Model
 if TYPE_CHECKING:
     from .graph.declaration import Graph
 
+MOST_NAMED = 12  # free variables in a model's description
+
 
 def is_model(value: object) -> bool:
     """Tests without importing PyMC: whoever holds a `pm.Model` has imported it."""
@@ -57,7 +59,11 @@ class _Wrapped(Model):
         return {name: value.copy() for name, value in self.data.items()}
 
     def __repr__(self) -> str:
-        return "a PyMC model"
+        free = [each.name for each in self.declared.free_RVs]
+        if len(free) > MOST_NAMED:
+            free[MOST_NAMED - 1 :] = [f"{len(free) - MOST_NAMED + 1} more"]
+        name = f" named {self.declared.name}" if self.declared.name else ""
+        return f"a PyMC model{name} ({', '.join(free) or 'no free variables'})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For process pools. A `pm.Model` holds functions that only cloudpickle can send."""

@@ -20,6 +20,7 @@ FINDINGS = {
     "digits": "Verdict: agrees",
     "find_the_bug": r"R-hat is 1\.00.*Verdict: differs.*cause 1: a missing Jacobian.*is agrees",
     "g_squared": "Verdict: agrees.*Verdict: agrees",
+    "in_arviz": "pymc, gibbs, metropolis, cavi, rejection: ",
     "log_odds": "logistic: agrees.*Verdict: agrees",
     "normal": "Verdict: agrees",
     "ranking_models": "g2, a unknown 0 ",

@@ -41,7 +41,9 @@ class Classification(Predictions, Document):
         parts: list[Part] = [
             Heading(headline, [f"Rule: {rule}", f"Prior: {self.model.prior}", *self.preface])
         ]
-        columns = ["label", "training rows", "predicted", *(["right", "wrong"] if scored else [])]
+        columns = ["label", "training rows", "predicted"]
+        if scored:
+            columns = ["label", "training rows", "test rows", "right", "wrong", "predicted"]
         cells = []
         for index, (label, rows) in enumerate(
             zip(self.model.classes, self.model.rows, strict=True)
@@ -49,8 +51,11 @@ class Classification(Predictions, Document):
             figures = [label, rows, np.sum(self.predicted == label)]
             if scored:
                 row = self.confusion.iloc[index]
-                figures += [row.iloc[index], row.sum() - row.iloc[index]]
+                figures[2:2] = [row.sum(), row.iloc[index], row.sum() - row.iloc[index]]
             cells.append(list(map(str, figures)))
+        if scored:  # labels that only the test rows have
+            for label, row in self.confusion.iloc[len(cells) :].iterrows():
+                cells.append(list(map(str, [label, 0, row.sum(), 0, row.sum(), 0])))
         parts.append(Table("Labels", columns, [("", cells)]))
         if scored and len(self.confusion) <= MOST_SHOWN:
             matrix = [[label, *map(str, row)] for label, row in self.confusion.iterrows()]

@@ -22,6 +22,10 @@ def _means(result: Predictions) -> Figure:
         else:
             ax.stairs(mean, np.arange(mean.size + 1) + 0.5, fill=True, color=BLUE)
         title(ax, str(label))
+    if axes[0].images:
+        bar = fig.add_axes((0.015, 0.2, 0.015, 0.6))
+        fig.colorbar(axes[0].images[0], bar)
+        bar.set_title("probability", loc="left", fontsize=9)
     return fig
 
 

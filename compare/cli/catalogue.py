@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ..reports.output import printable
+
 if TYPE_CHECKING:
     from truedraw.models import Model
 
@@ -92,7 +94,7 @@ CATALOGUE = {
 
 
 def build(name: str, path: str | None, options: Mapping[str, Any]) -> tuple["Model", list[str]]:
-    """The model, and a note if it runs on example data. `options` are those given."""
+    """The model, and a note of where its data came from. `options` are those given."""
     from truedraw import models
 
     item = CATALOGUE[name]
@@ -103,7 +105,8 @@ def build(name: str, path: str | None, options: Mapping[str, Any]) -> tuple["Mod
         raise ValueError(f"--{stray[0]} picks a column of a data file, and none was given")
     model_class = getattr(models, item.class_name)
     model = model_class(**item.data(model_class, path, {**item.defaults, **options}))
-    on_example = item.example and not path and "trials" not in options
-    return model, [f"No data were given, so this is the built-in example: {item.example}."][
-        : bool(on_example)
-    ]
+    if path:
+        return model, [f"Data: {printable(path)}"]
+    if item.example and "trials" not in options:
+        return model, [f"No data were given, so this is the built-in example: {item.example}."]
+    return model, []

@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ def classify(
 
     notes = []
     if train and test:
+        notes.append(output.printable(f"Data: {train} to train, and {test} to test"))
         known = read_counts(train, label, labelled=True)
         # A table with just the training cells has no label column, whatever its columns are called.
         try:
@@ -85,7 +87,14 @@ def classify(
 
 @click.command()
 @click.argument("data", required=False)
-@click.option("--lam", type=float, required=True, help="Weight of the penalty on bends.")
+@click.option(
+    "--lam",
+    "lams",
+    type=float,
+    multiple=True,
+    required=True,
+    help="Weight of the penalty on bends. Repeat it to compare several.",
+)
 @click.option("--sigma", type=float, help="The noise sd. By default, estimated.")
 @options.together(options.column, options.prob)
 @click.option(
@@ -107,6 +116,7 @@ def classify(
 def smooth(
     *,
     data: str | None,
+    lams: tuple[float, ...],
     prob: float,
     method: str,
     omega: float | None,
@@ -117,7 +127,8 @@ def smooth(
 ) -> int:
     """Smooth evenly spaced values, with a credible band.
 
-    It writes the curve as CSV, and a plot. Without DATA, it runs on a built-in example.
+    It writes the curve as CSV, and a plot. Several curves follow one another, with a column lam.
+    Without DATA, it runs on a built-in example.
     """
     if omega is not None and method == "direct":
         raise click.UsageError("--omega goes with --method gauss-seidel")
@@ -130,39 +141,43 @@ def smooth(
         raise ValueError("--output writes CSV; use --json for JSON")
     outputs = [path for path in (curve, plot) if path is not None and path != "none"]
     options.check_outputs([data], None, *outputs)
-    model, notes = options.build_model("smoother", data, given)
+    model, notes = options.build_model("smoother", data, given | {"lam": lams[0]})
+    models = [model, *(replace(model, lam=lam) for lam in lams[1:])]
 
-    from ..applications.smoothing import curve_table
+    from ..applications.smoothing import curve_table, stacked
 
-    theta = None
-    if method == "gauss-seidel":
-        from truedraw.samplers import ConvergenceWarning, gauss_seidel
+    tables = {}
+    for each in models:
+        theta = None
+        if method == "gauss-seidel":
+            from truedraw.samplers import ConvergenceWarning, gauss_seidel
 
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            solution = gauss_seidel(model, omega=omega)
-        if not solution.converged:
-            click.echo(
-                f"Gauss-Seidel did not converge in {solution.sweeps:,} sweeps, so nothing was "
-                "written. Use --method direct.",
-                err=True,
-            )
-            return EXIT_CODES["inconclusive"]
-        theta = solution.theta
-        notes.append(f"Converged in {solution.sweeps:,} sweeps at omega = {solution.omega:.4g}.")
-    notes += [f"Prior: {model.prior}.", *model.remarks()]
-    table = curve_table(model, prob, theta)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                solution = gauss_seidel(each, omega=omega)
+            if not solution.converged:
+                click.echo(
+                    f"Gauss-Seidel did not converge in {solution.sweeps:,} sweeps, so nothing was "
+                    "written. Use --method direct.",
+                    err=True,
+                )
+                return EXIT_CODES["inconclusive"]
+            theta, sweeps = solution.theta, solution.sweeps
+            notes.append(f"Converged in {sweeps:,} sweeps at omega = {solution.omega:.4g}.")
+        tables[each.lam] = curve_table(each, prob, theta)
+    table, prior = stacked(tables), "; or ".join(each.prior for each in models)
+    notes += [f"Prior: {prior}.", *dict.fromkeys(x for each in models for x in each.remarks())]
     click.echo("\n".join(notes), err=True)
     if plot != "none":
         from ..reports.model_plots import plot_curve
 
         with output.whole_file(plot) as temporary:
-            plot_curve(model, prob).savefig(temporary, dpi=150)
+            plot_curve(model, prob, lams=lams).savefig(temporary, dpi=150)
     if curve is not None:
         output.write_text(curve, output.to_csv(table))
     if as_json:
         about = {"schema_version": output.SCHEMA_VERSION, "lam": model.lam, "sigma": model.noise_sd}
         columns = {name: column.to_numpy() for name, column in table.items()}
-        click.echo(output.to_json(about | {"prob": prob, "prior": model.prior, **columns}))
+        click.echo(output.to_json(about | {"prob": prob, "prior": prior, **columns}))
     elif curve is None:
         click.echo(output.to_csv(table), nl=False)
     if outputs:

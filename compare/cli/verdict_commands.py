@@ -19,6 +19,7 @@ from .options import EXIT_CODES, MODEL, Count, Listing
 @options.model
 @click.option("--samplers", multiple=True, metavar="NAME...", help=", ".join(METHODS) + ".")
 @click.option("--proposal", help="adaptive, random-walk, gamma-normal or chi-square.")
+@click.option("--step", type=float, help="The sd of random-walk's steps. By default, tuned.")
 @click.option("--draws", type=Count(), help="Draws a chain. By default, enough to be judged.")
 @click.option("--tune", type=Count(), help="Warm-up draws a chain.")
 @click.option("--chains", type=Count(), help="Number of chains (4).")
@@ -48,7 +49,7 @@ def compare(
     runs on a built-in example. For a model of your own, give --pymc in place of both.
     """
     inputs = options.check_outputs([data], report, save=save)
-    passed = "proposal", "draws", "tune", "reference", "prob", "alpha", "tolerance"
+    passed = "proposal", "step", "draws", "tune", "reference", "prob", "alpha", "tolerance"
     settings = {key: rest.pop(key) for key in passed}
     model, notes = _chosen_model(name, data, pymc, rest, "MODEL")
     starts = _starts(init, model.layout.shapes)

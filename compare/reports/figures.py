@@ -55,10 +55,16 @@ def styled[**P, R](plot: Callable[P, R]) -> Callable[P, R]:
 
 
 def grid(
-    rows: int, columns: int, height: float, *, legend: bool = False, **sharing: Any
+    rows: int,
+    columns: int,
+    height: float,
+    *,
+    legend: bool = False,
+    gap: float = 0.62,
+    **sharing: Any,
 ) -> tuple[Figure, Array]:
     """Panels `height` inches tall. Fixed margins take half the time of a layout engine."""
-    top, bottom, gap = 0.65 if legend else 0.32, 0.5, 0.62
+    top, bottom = 0.65 if legend else 0.32, 0.5
     if sharing.get("sharex") in (True, "col"):
         gap = 0.3
     total = top + bottom + rows * height + (rows - 1) * gap
@@ -95,7 +101,9 @@ def legend(fig: Figure, colours: Mapping[str, str], dashed: str = "exact") -> No
         for name, colour in colours.items()
     ]
     # Matplotlib hides a label that starts with an underscore.
-    fig.legend(handles, [f" {x}" for x in colours], loc="upper center", ncols=min(len(colours), 8))
+    labels = [f" {x}" for x in colours]
+    # On the left, which is the part that a phone shows first.
+    fig.legend(handles, labels, loc="upper left", ncols=min(len(colours), 8), columnspacing=1)
 
 
 def thinned(values: Array, most: int) -> Array:

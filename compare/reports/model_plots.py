@@ -1,6 +1,8 @@
 """Plots that belong to one model."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from truedraw.models.aliases import Array, Seed
 
 from . import figures
 from .figures import BLACK, BLUE, GREY, ORANGE, Figure, styled, thinned, title
+from .look import PALETTE
 
 
 def _require(model: object, kind: type) -> None:
@@ -19,21 +22,27 @@ def _require(model: object, kind: type) -> None:
 
 
 @styled
-def plot_curve(model: Smoother, prob: float = 0.9) -> Figure:
-    """The data, the posterior mean and a pointwise credible band."""
+def plot_curve(model: Smoother, prob: float = 0.9, *, lams: Any = None) -> Figure:
+    """The data, the posterior mean and a pointwise credible band, for each of any `lams`."""
     _require(model, Smoother)
-    law = model.exact().marginals["theta"]
+    prob = checks.between("prob", prob, 0, 1)
+    models = [model]
+    if lams is not None:
+        models = [replace(model, lam=lam) for lam in checks.vector("lams", lams)]
     x: Array = np.arange(1, model.y.size + 1)
-    lower, upper = law.interval(checks.between("prob", prob, 0, 1))
     fig, axes = figures.grid(1, 1, 2.0, legend=True)
     fig.set_figheight(4)
-    ax = axes[0, 0]
+    ax, colours = axes[0, 0], {"data": GREY}
     ax.plot(thinned(x, 20_000), thinned(model.y, 20_000), ".", color=GREY, ms=2.5, rasterized=True)
-    x, lower, upper = (thinned(each, 4000) for each in (x, lower, upper))
-    ax.fill_between(x, lower, upper, color=BLUE, alpha=0.3, lw=0)
-    ax.plot(x, (lower + upper) / 2, color=BLUE, linewidth=1.2)
+    for each, colour in zip(models, itertools.cycle(PALETTE)):
+        band = each.exact().marginals["theta"].interval(prob)
+        at, lower, upper = (thinned(values, 4000) for values in (x, *band))
+        ax.fill_between(at, lower, upper, color=colour, alpha=0.3 / len(models) ** 0.5, lw=0)
+        ax.plot(at, (lower + upper) / 2, color=colour, linewidth=1.2)
+        colours[f"λ = {each.lam:g}"] = colour
     ax.set(xlabel="position", ylabel="y")
-    figures.legend(fig, {"data": GREY, f"posterior mean with its {100 * prob:g}% band": BLUE})
+    title(ax, f"posterior mean with its {100 * prob:g}% band")
+    figures.legend(fig, colours)
     return fig
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from truedraw.models.aliases import Array
+from truedraw.models.layout import as_named
 
 from ..verdicts.outcome import Outcome
-from ..verdicts.results import FitResult
+from ..verdicts.results import STARTS, FitResult
 from . import figures
 from .figures import Figure, thinned
 from .look import colours
@@ -33,8 +34,7 @@ class View:
             for name, result in report.results.items()
             if result.fit and not result.approximate
         }
-        trusted = [result for result in report.results.values() if result.status == "reference"]
-        self.base = (trusted or list(report.results.values()))[-1]
+        self.base = report.results[report.base or next(iter(report.results))]
 
     def having(self, label: str) -> Iterator[tuple[str, FitResult]]:
         return ((name, e) for name, e in self.results.items() if label in e.summary.index)
@@ -48,6 +48,20 @@ class View:
             return np.empty((0, 0))
         values = draws.values[labels.index(label)]
         return np.where(np.isfinite(values), values, np.nan)
+
+    def run(self, result: FitResult, label: str) -> tuple[Array, int]:
+        """The chains from their first draw, and the length of their warm-up."""
+        kept, early = self.chains(result, label), self.chains(result, label, warmup=True)
+        return (np.hstack([early, kept]), early.shape[1]) if len(early) == len(kept) else (kept, 0)
+
+    def starts(self, result: FitResult, label: str) -> Array:
+        """Each chain's starting value, or NaN where it was not recorded."""
+        name, index = self.elements[label]
+        unknown = np.full(len(self.chains(result, label)), np.nan)
+        if not result.fit or STARTS not in result.fit.tree.children:
+            return unknown
+        given = as_named(result.fit.tree[STARTS].to_dataset())
+        return given[name].to_numpy()[:, 0, *index].astype(float) if name in given else unknown
 
     def finite(self, result: FitResult, label: str) -> Array:
         values = self.chains(result, label).ravel()

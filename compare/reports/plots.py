@@ -1,21 +1,16 @@
 """The plots of a report. Fits may differ in length, and each keeps its colour throughout."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from matplotlib.colors import to_rgb
 from scipy import ndimage, special
 
 from ..verdicts.findings import distances
 from ..verdicts.outcome import Outcome
-from ..verdicts.results import FitResult
-from . import figures, model_plots
+from . import chain_plots, figures, model_plots
 from .figures import GREY, Figure, styled, thinned, title
-from .look import MOST_ROWS
+from .look import MOST_ROWS, base_name
 from .plot_view import View
-
-MOST_CHAINS = 8
 
 
 def _posteriors(view: View) -> Figure:
@@ -58,67 +53,6 @@ def _intervals(view: View) -> Figure:
     return fig
 
 
-def _shades(colour: str, count: int) -> list[Any]:
-    """One for each chain, from the fit's colour towards white."""
-    return [np.add(np.multiply(to_rgb(colour), 1 - t), t) for t in np.linspace(0, 0.6, count)]
-
-
-def _by_fit(view: View, height: float) -> tuple[Figure, Iterator[tuple[Any, str, FitResult, str]]]:
-    """A row of panels for each parameter, with a column for each fit."""
-    fig, axes = figures.grid(
-        len(view.labels), len(view.chained), height, sharex="col", sharey="row"
-    )
-    for ax, name in zip(axes[0], view.chained, strict=True):
-        title(ax, name, view.colours[name])
-    for ax, label in zip(axes[:, 0], view.labels, strict=True):
-        ax.set_ylabel(label[:24])
-    return fig, (
-        (ax, label, result, view.colours[name])
-        for row, label in zip(axes, view.labels, strict=True)
-        for ax, (name, result) in zip(row, view.chained.items(), strict=True)
-    )
-
-
-def _traces(view: View) -> Figure:
-    fig, panels = _by_fit(view, 1.25)
-    limits = {label: view.limits(label) for label in view.labels}
-    for ax, label, result, colour in panels:
-        kept, early = view.chains(result, label), view.chains(result, label, warmup=True)
-        whole = (np.hstack([early, kept]) if len(early) == len(kept) else kept)[:MOST_CHAINS]
-        if not whole.size:
-            continue
-        x = thinned(np.arange(kept.shape[1] - whole.shape[1], kept.shape[1]), 400)
-        for chain, shade in zip(thinned(whole, 400), _shades(colour, len(whole)), strict=True):
-            ax.plot(x, chain, color=shade, linewidth=0.5)
-        if x[0] < 0:
-            ax.axvspan(x[0], 0, color="#f1e9d2", alpha=0.6, lw=0, zorder=3)
-        low, high = limits[label]
-        ax.set(ylim=(low - 0.3 * (high - low), high + 0.3 * (high - low)), xmargin=0)
-        ax.locator_params(axis="x", nbins=3)
-    return fig
-
-
-def _ranks(view: View) -> Figure:
-    fig, panels = _by_fit(view, 1.1)
-    levels = np.linspace(0, 1, 41)
-    for ax, label, result, colour in panels:
-        chains = view.chains(result, label)
-        if not chains.size:
-            continue
-        cuts = view.quantiles(result, label, levels)
-        # One chain is compared with itself, half against half.
-        chains = chains[:, : chains.size // 2 * 2].reshape(2, -1) if len(chains) == 1 else chains
-        below = np.array([np.sort(x).searchsorted(cuts, "right") / len(x) for x in chains])
-        ess = np.nan_to_num(result.summary.at[label, "ess_bulk"], nan=1.0)
-        band = 3 * np.sqrt(levels * (1 - levels) * (len(chains) - 1) / ess)
-        ax.fill_between(levels, -band, band, color="#eceff1", lw=0)
-        excess = (below - below.mean(axis=0))[:MOST_CHAINS]
-        for chain, shade in zip(excess, _shades(colour, len(excess)), strict=True):
-            ax.plot(levels, chain, color=shade, linewidth=1)
-        ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
-    return fig
-
-
 def _qq(view: View) -> Figure:
     fig, axes = figures.wrapped_grid(len(view.labels), 2.3, legend=True)
     levels = special.ndtr(np.linspace(-2.6, 2.6, 41))
@@ -130,7 +64,7 @@ def _qq(view: View) -> Figure:
                 found = view.quantiles(result, label, levels)
                 ax.plot(expected, found, "o", color=view.colours[name], ms=3, alpha=0.75, mew=0)
         title(ax, label)
-        ax.set_xlabel("reference quantile")
+        ax.set_xlabel(f"quantile of {base_name(view.report)}")
     axes[0].set_ylabel("fit's quantile")
     view.legend(fig, *(name for name, result in view.results.items() if result is view.base))
     return fig
@@ -152,18 +86,6 @@ def _joint(view: View) -> Figure:
         title(ax, name, view.colours[name])
         ax.set_xlabel(x[:24])
     axes[0].set(xlim=view.limits(x), ylim=view.limits(y), ylabel=y[:24])
-    return fig
-
-
-def _elbo(view: View) -> Figure:
-    fits = {name: result.cavi for name, result in view.results.items() if result.cavi}
-    fig, axes = figures.wrapped_grid(len(fits), 2.1)
-    for ax, (name, fit) in zip(axes, fits.items(), strict=True):
-        for run, shade in zip(fit.runs, _shades(view.colours[name], len(fit.runs)), strict=True):
-            ax.plot(np.arange(1, len(run.elbo) + 1), run.elbo, "-o", color=shade, ms=4)
-        title(ax, f"{name}: best ELBO {fit.elbo[-1]:.6f}", view.colours[name])
-        ax.set(xlabel="iteration", ylabel="ELBO")
-        ax.locator_params(axis="x", integer=True)
     return fig
 
 
@@ -225,33 +147,40 @@ _PLOTS: dict[str, tuple[str, str, Callable[[View], Figure]]] = {
     ),
     "overview": (
         "Every parameter",
-        "Each fit's location and spread against the reference's. Later plots show the worst few.",
+        "Each fit's location and spread against {base}. Later plots show the worst few.",
         _overview,
     ),
     "posteriors": ("Posteriors", "Right samplers lie on top of one another.", _posteriors),
     "intervals": (
         "Intervals",
-        "Medians and credible intervals. The grey band is the reference's interval.",
+        "Medians and credible intervals. The grey band is the interval of {base}.",
         _intervals,
     ),
     "traces": (
         "Traces",
-        "Value against draw, one line a chain, thinned for display. Warm-up is shaded.",
-        _traces,
+        "One colour a chain, for up to eight. The first draws are unthinned, with a dot at each "
+        "start, or at the first draw where the start is unknown. The whole run is scaled to the "
+        "kept draws, and keeps the extremes of every stretch. Warm-up is shaded.",
+        chain_plots.traces,
     ),
     "ranks": (
         "Rank plots",
-        "Each chain's cumulative share of the pooled ranks, less its fair share. Chains that have "
-        "mixed keep within the grey band of three standard errors, whether or not they are right.",
-        _ranks,
+        "Each chain's cumulative share of the pooled ranks, less its fair share; a lone chain is "
+        "cut in two. Chains that have mixed, right or not, all keep within the grey bands in at "
+        f"least {1 - chain_plots.RANK_ALPHA:.0%} of reports.",
+        chain_plots.ranks,
     ),
     "qq": (
         "QQ plots",
-        "Each fit's quantiles against the reference's. Right draws follow the line.",
+        "Each fit's quantiles against those of {base}. Right draws follow the line.",
         _qq,
     ),
     "joint": ("Joint posterior", "Up to 2,000 draws of each fit, on shared axes.", _joint),
-    "elbo": ("ELBO", "One line for each start. Right updates never lower it.", _elbo),
+    "elbo": (
+        "ELBO",
+        "One line for each start. Right updates never lower it. The gains are on a log scale.",
+        chain_plots.elbo,
+    ),
 }
 
 
@@ -268,9 +197,10 @@ def available(report: Outcome) -> list[str]:
     return [name for name in _PLOTS if applies.get(name, True)] + model_plots.plots_of(report.model)
 
 
-def describe(name: str) -> tuple[str, str]:
+def describe(report: Outcome, name: str) -> tuple[str, str]:
     """A plot's title and caption."""
-    return (_PLOTS.get(name) or model_plots.PLOTS[name])[:2]
+    heading, caption, _ = _PLOTS.get(name) or model_plots.PLOTS[name]
+    return heading, caption.format(base=base_name(report))
 
 
 @styled

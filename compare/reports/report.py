@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import xarray as xr
 
 from ..verdicts.outcome import Outcome
 from . import output, text
+from .aligning import aligned
 from .documents import Document, Part, Picture
 from .output import SCHEMA_VERSION, PathLike
 
@@ -20,6 +22,20 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, repr=False)
 class Report(Outcome, Document):
     """Fits beside their references, with a verdict on each, as text, plots and files."""
+
+    @cached_property
+    def fits(self) -> dict[str, xr.DataTree]:
+        """Every fit's judged draws in one shape, for ArviZ: `az.plot_forest(report.fits)`.
+
+        Longer fits are thinned evenly to the smallest, and one with fewer chains is cut into as
+        many as the others have. `whole_fits` has every draw.
+        """
+        return aligned({name: each.fit for name, each in self.results.items() if each.fit})
+
+    @property
+    def whole_fits(self) -> dict[str, xr.DataTree]:
+        """Every fit as it was given or sampled, PyMC's included."""
+        return {name: result.fit.tree for name, result in self.results.items() if result.fit}
 
     @property
     def plots(self) -> list[str]:
@@ -39,7 +55,7 @@ class Report(Outcome, Document):
             return text.parts(self, self.preface, None)
         from .plots import describe
 
-        pictures = [Picture(*describe(name), self.plot(name)) for name in self.plots]
+        pictures = [Picture(*describe(self, name), self.plot(name)) for name in self.plots]
         return text.parts(self, self.preface, pictures)
 
     def to_dict(self) -> dict[str, Any]:
@@ -65,6 +81,7 @@ class Report(Outcome, Document):
             "verdict": self.verdict,
             "model": self.title,
             "prior": self.model.prior if self.model else None,
+            "files": self.files,
             "distance_from": self.base,
             "settings": {**asdict(self.settings), **self.details},
             "notes": [*self.preface, *self.notes],
@@ -76,9 +93,9 @@ class Report(Outcome, Document):
         return self.table.reset_index()
 
     def save_fits(self, folder: PathLike) -> list[Path]:
-        """Write each fit as NAME.nc, which `arviz.from_netcdf` opens."""
+        """Write each whole fit as NAME.nc, which `arviz.from_netcdf` opens."""
         home, paths = output.writable(folder, folder=True), dict[Path, xr.DataTree]()
-        for name, tree in self.fits.items():
+        for name, tree in self.whole_fits.items():
             stem = re.sub(r"[^\w-]", "_", name)
             while any(path.stem.lower() == stem.lower() for path in paths):
                 stem += "_"

@@ -2,24 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
+
+from truedraw.models.describing import NOTATION, brief, describe, parameters
 
 from ..verdicts.judgement import Judgement, in_words
 from ..verdicts.outcome import Outcome
 from ..verdicts.results import FitResult
 from .documents import Card, Heading, Notes, Part, Picture, Table
-from .look import MOST_ROWS, WORST_ROWS, colours
+from .look import MOST_ROWS, WORST_ROWS, base_name, colours
+from .output import printable
 
 _SHORT = {"inconclusive": "inconcl.", "approximate": "approx.", "reference": "ref."}
-_NAMES = {
-    "pymc": "PyMC",
-    "exact": "the exact answer",
-    "reference": "the reference",
-    "derived": "the derived run",
-}
 
 
 def parts(
@@ -28,6 +24,9 @@ def parts(
     """For the page if there are `pictures`, and else for the terminal."""
     about = [f"Model: {report.title}" if report.model else f"Reference: {report.title}"]
     about += [f"Prior: {report.model.prior}"] if report.model and report.model.prior else []
+    for name, files in report.files.items():
+        whose = {"draws": "Draws", "reference": "Reference draws"}.get(name, f"Draws of {name}")
+        about.append(printable(f"{whose}: {in_words(files)}"))
     heading = Heading(_headline(report), [*about, *preface], report.verdict)
     cards = [
         Card(
@@ -45,7 +44,7 @@ def parts(
     if pictures is None:
         seed = report.details.get("seed")
         notes = [*report.notes, *([] if seed is None else [f"The seed was {seed}."])]
-        return [heading, *tables, *cards, *_starts(report), Notes("", notes)]
+        return [heading, *tables, *cards, *_variational(report), Notes("", notes)]
     notes_part = [Notes("Notes", report.notes)] if report.notes else []
     return [
         heading,
@@ -53,8 +52,8 @@ def parts(
         *updates,
         *notes_part,
         *tables,
+        *_variational(report),
         *pictures,
-        *_starts(report),
         _settings(report),
     ]
 
@@ -116,22 +115,56 @@ def _fixed(value: float, decimals: int) -> str:
     return f"{value:z.{decimals}f}" if abs(value) < 1e5 else f"{value:.0e}".replace("e+0", "e")
 
 
-def _units(label: str, rows: pd.DataFrame) -> tuple[str, float, float, int]:
-    """A title, offset, unit and number of decimals that keep any location and scale short."""
+def _extent(rows: pd.DataFrame) -> tuple[float, int | None]:
+    """An offset that keeps one element's figures short, and the power of ten of what is left."""
     trusted = rows[rows["verdict"] == "reference"]
     low, high = (trusted if len(trusted) else rows)[["lower", "upper"]].iloc[-1]
     width, offset = high - low, 0.0
     if not (math.isfinite(width) and width > 0):
-        return label, 0.0, 1.0, 3
+        return 0.0, None
     if abs(low) > 100 * width:
         step = 10.0 ** math.ceil(math.log10(width) + 0.5)
         offset = round(low / step) * step
-        label = f"{label} {'-' if offset > 0 else '+'} {abs(offset):,.15g}"
-    size = max(abs(low - offset), abs(high - offset))
-    exponent = math.floor(math.log10(size))
-    if -1 <= exponent <= 3:
-        return label, offset, 1.0, 3 - max(exponent, 0)
-    return f"{label}, in units of 1e{exponent}", offset, 10.0**exponent, 3
+    return offset, math.floor(math.log10(max(abs(low - offset), abs(high - offset))))
+
+
+@dataclass(frozen=True)
+class _Units:
+    """How one element's figures are written. A `tiny` one would be all zeros in its vector's."""
+
+    offset: float
+    power: int
+    decimals: int
+    tiny: bool
+
+    def title(self, label: str) -> str:
+        if self.offset:
+            label += f" {'-' if self.offset > 0 else '+'} {abs(self.offset):,.15g}"
+        return f"{label}, in units of 1e{self.power}" if self.power else label
+
+    def size(self, value: float, finer: int = 0) -> str:
+        value /= 10.0**self.power
+        if self.tiny and math.isfinite(value):
+            return f"{value:.{1 - finer}e}".replace("e-0", "e-").replace("e+0", "e")
+        return _fixed(value, self.decimals + finer)
+
+    def place(self, value: float) -> str:
+        return self.size(value - self.offset)
+
+
+def _units(report: Outcome, shown: Sequence[str]) -> dict[str, _Units]:
+    """The elements of one variable share the unit that suits the largest."""
+    row = {label: index for index, label in enumerate(report.layout.labels())}
+    owners = {label: report.layout.owner(row[label]) for label in shown}
+    extents = {label: _extent(report.table.xs(label, level="parameter")) for label in shown}
+    units = {}
+    for label, (offset, own) in extents.items():
+        kin = [power for x, (_, power) in extents.items() if owners[x] == owners[label]]
+        top = max((power for power in kin if power is not None), default=0)
+        power, decimals = (0, 3 - max(top, 0)) if -1 <= top <= 3 else (top, 3)
+        tiny = own is not None and own < power - decimals + 2
+        units[label] = _Units(offset, power, decimals, tiny)
+    return units
 
 
 def _tables(report: Outcome, roomy: bool) -> Iterator[Table]:
@@ -141,39 +174,44 @@ def _tables(report: Outcome, roomy: bool) -> Iterator[Table]:
     if size > MOST_ROWS:
         yield _overview(report, status)
     groups = []
-    for label in shown:
+    for label, units in _units(report, shown).items():
         rows = report.table.xs(label, level="parameter")
-        title, offset, unit, decimals = _units(label, rows)
         cells = [
             [
                 row.Index if roomy or len(row.Index) <= 11 else row.Index[:10] + "~",
-                _fixed((row.mean - offset) / unit, decimals),
-                _fixed(row.sd / unit, decimals),
-                *(_fixed((end - offset) / unit, decimals) for end in (row.lower, row.upper)),
+                units.place(row.mean),
+                units.size(row.sd),
+                units.place(row.lower),
+                units.place(row.upper),
                 _fixed(row.r_hat, 3 if row.r_hat < 9 else 1),
                 count(row.ess_bulk),
                 count(row.ess_tail),
-                _fixed(row.mcse / unit, decimals + 1).removeprefix("" if roomy else "0"),
+                units.size(row.mcse, finer=1).removeprefix("" if roomy else "0"),
                 count(row.ess_per_second),
                 _fixed(row.distance, 2 if abs(row.distance) < 9.9 else 0),
                 status(row.verdict),
             ]
             for row in rows.itertuples()
         ]
-        groups.append((title, cells))
+        groups.append((units.title(label), cells))
     tail = 50 * (1 - report.settings.prob)
     columns = ["fit", "mean", "sd", f"{tail:.3g}%", f"{100 - tail:.4g}%", "R-hat"]
     columns += ["bulk ESS", "tail ESS"] if roomy else ["bulk", "tail"]
     columns += ["MCSE", "ESS/s", "distance" if roomy else "dist", "verdict"]
     caption = "" if roomy else "bulk, tail: effective sample sizes. "
     if report.base:
-        caption += f"{columns[-2]}: shift from {_NAMES[report.base]}, in sds."
+        caption += f"{columns[-2]}: shift from {base_name(report)}, in sds."
     if size > MOST_ROWS:
         caption += f" These are the {len(shown)} worst of {size:,} parameters."
     yield Table("Side by side", columns, groups, caption, colours(report))
 
 
 def _overview(report: Outcome, status: Callable[[str], str]) -> Table:
+    def spread(name: str) -> str:
+        errors = report.errors[name]["spread"].dropna()
+        worst = max(errors, key=abs, default=math.nan)
+        return "" if errors.empty else f"{worst:+z.0%}" if worst < 99 else f"{1 + worst:.0e}x"
+
     cells = [
         [
             str(name),
@@ -182,34 +220,39 @@ def _overview(report: Outcome, status: Callable[[str], str]) -> Table:
             count(rows["ess_tail"].min()),
             count(rows["ess_per_second"].min()),
             _fixed(rows["distance"].abs().max(), 2),
+            spread(str(name)),
             status(rows["verdict"].iloc[0]),
         ]
         for name, rows in report.table.groupby("fit", sort=False)
     ]
-    columns = ["fit", "max R-hat", "min bulk ESS", "min tail ESS", "min ESS/s", "max distance"]
-    title = f"All {report.layout.size:,} parameters"
-    return Table(title, [*columns, "verdict"], [("", cells)], colours=colours(report))
+    columns = ["fit", "R-hat", "bulk ESS", "tail ESS", "ESS/s", "distance", "spread", "verdict"]
+    size = f"{report.layout.size:,} parameters"
+    caption = f"Each fit's worst figures over all {size}."
+    if report.base:
+        caption += f" spread: how much wider (+) or narrower (-) than {base_name(report)}."
+    return Table(f"All {size}", columns, [("", cells)], caption, colours(report))
 
 
-def _starts(report: Outcome) -> Iterator[Table]:
-    def brief(value: Any) -> str:
-        if np.ndim(value):
-            return f"<{np.size(value):,} values from {np.ravel(value)[0]:.6g}>"
-        return f"{value:.6g}" if isinstance(value, float) else str(value)
-
+def _variational(report: Outcome) -> Iterator[Part]:
+    """What CAVI fitted, and from where."""
     for name, result in report.results.items():
-        if result.cavi:
-            cells = [
-                [
-                    ", ".join(f"{key}={brief(value)}" for key, value in run.start.items()),
-                    f"{run.elbo[-1]:.6f}",
-                    str(len(run.elbo)),
-                    ("kept" if run is result.cavi.best else "") if run.converged else "unconverged",
-                ]
-                for run in result.cavi.runs
+        if not (fit := result.cavi):
+            continue
+        lines = [f"q({variable}) = {describe(law)}" for variable, law in fit.factors.items()]
+        families = {parameters(law)[0] for law in fit.factors.values()}
+        if written := [form for family, form in NOTATION.items() if family in families]:
+            lines.append(f"The factors of {name} are written {in_words(written)}.")
+        yield Notes(f"Factors of {name}", lines)
+        cells = [
+            [
+                f"{index}: " + ", ".join(f"{key}={brief(x)}" for key, x in run.start.items()),
+                f"{run.elbo[-1]:.6f}",
+                str(len(run.elbo)),
+                ("kept" if run is fit.best else "") if run.converged else "unconverged",
             ]
-            columns = [f"{name} start", "ELBO", "iterations", ""]
-            yield Table(f"Starts of {name}", columns, [("", cells)])
+            for index, run in enumerate(fit.runs, 1)
+        ]
+        yield Table(f"Starts of {name}", [f"{name} start", "ELBO", "iterations", ""], [("", cells)])
 
 
 def _settings(report: Outcome) -> Notes:
@@ -229,6 +272,8 @@ def _settings(report: Outcome) -> Notes:
             line += f" after {warmup:,} of warm-up" if warmup else ""
             if "proposal" in result.fit.attrs:
                 line += f", {result.fit.attrs['proposal']} proposal"
+            if name == "metropolis" and "step" in report.details:
+                line += f" of step {brief(report.details['step'])}"
             lines.append(line + (f", in {result.seconds:.2g} s." if result.seconds > 0 else "."))
     lines.append(", ".join(f"{name} {number}" for name, number in report.versions.items()) + ".")
     return Notes("Settings", lines)

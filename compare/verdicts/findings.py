@@ -150,9 +150,11 @@ class Differences:
             text = f"{label}: averages {mean:.6g}, where the reference is always {constant:.6g}."
             return Finding(label, "location", float(mean - constant), p, text)
         kind = "mean" if _regular(pair[1]).iloc[0] else "median"
+        what = "location"
         if size / score < 0.5 and there["scale"] and own["median"] != there["median"]:
+            what = "location" if kind == "median" else "median"  # not the table's distance
             kind, size = "median", float((own["median"] - there["median"]) / there["scale"])
-        text = f"{label}: location {_two_digits(abs(size))} sd too {'high' if size > 0 else 'low'}"
+        text = f"{label}: {what} {_two_digits(abs(size))} sd too {'high' if size > 0 else 'low'}"
         if not self.of_ranks:
             closeness = abs(there[kind]) / max(abs(own[kind] - there[kind]), 1e-300)
             digits = 3 + int(math.log10(min(closeness, 1e12) + 1))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from truedraw.models import Layout, Model
 
@@ -24,8 +23,8 @@ from .settings import Settings
 class Outcome:
     """Fits beside their references, with a verdict on each.
 
-    `base` names the reference that distances are measured from, and `absent` marks the means and
-    sds that do not exist.
+    `base` names the sharpest reference, which tables, plots and findings all measure from, and
+    `absent` marks the means and sds that do not exist.
     """
 
     title: str
@@ -37,6 +36,7 @@ class Outcome:
     notes: list[str]
     settings: Settings
     details: Mapping[str, Any]
+    files: Mapping[str, list[str]]  # that each fit was read from, as they were given
 
     @property
     def judgements(self) -> dict[str, Judgement]:
@@ -64,10 +64,18 @@ class Outcome:
         tests = pd.concat(frames, names=["fit", None]).reset_index("fit")
         return tests.astype({"p": float}).sort_values("p", ignore_index=True)
 
-    @property
-    def fits(self) -> dict[str, xr.DataTree]:
-        """The draws of every fit, PyMC's included."""
-        return {name: result.fit.tree for name, result in self.results.items() if result.fit}
+    @cached_property
+    def errors(self) -> dict[str, pd.DataFrame]:
+        """Each fit's `distance` from the base in its sds, and its error in `spread`, a fraction."""
+        errors = {}
+        for name, result in self.results.items():
+            frame = pd.DataFrame(np.nan, result.summary.index, ["distance", "spread"])
+            if self.base is not None and self.base != name:
+                base = self.results[self.base].summary.loc[frame.index]
+                frame["distance"], ratio = distances(result.summary, base)
+                frame["spread"] = ratio - 1
+            errors[name] = frame
+        return errors
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -82,10 +90,7 @@ class Outcome:
                 frame["mean"] = frame["mean"].mask(absent["mean"])
                 frame[["sd", "mcse"]] = frame[["sd", "mcse"]].mask(absent["sd"], axis=0)
             frame["ess_per_second"] = frame["ess_bulk"] / result.seconds
-            frame["distance"] = np.nan
-            if self.base not in (None, name):
-                base = self.results[self.base].summary.loc[frame.index]
-                frame["distance"] = distances(result.summary, base)[0]
+            frame["distance"] = self.errors[name]["distance"]
             frames[name] = frame.assign(verdict=result.status)
         table = pd.concat(frames, names=["fit", "parameter"]).swaplevel()
         order = pd.Index(self.layout.labels()).get_indexer(table.index.get_level_values(0))
@@ -96,9 +101,9 @@ class Outcome:
         labels = self.layout.labels()
         if len(labels) <= count:
             return labels
-        judged = self.table[self.table["verdict"].isin(["agrees", "differs", "inconclusive"])]
-        rows = judged if len(judged) else self.table
-        furthest = rows["distance"].abs().groupby("parameter").max().sort_values(ascending=False)
+        judged = [name for name in self.judgements if not self.results[name].approximate]
+        rows = pd.concat([self.errors[name] for name in judged or self.results])
+        furthest = rows.abs().max(axis=1).groupby(level=0).max().sort_values(ascending=False)
         named = [f.parameter for f in self.findings if f.parameter in furthest.index]
         return list(dict.fromkeys([*named, *furthest.index]))[:count]
 

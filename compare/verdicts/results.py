@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from truedraw.models import Layout, Model
+from truedraw.models import Layout, Model, describing
 from truedraw.models.aliases import Distribution
 
 from ..draws import diagnostics
@@ -21,6 +21,8 @@ from .settings import Settings
 
 if TYPE_CHECKING:
     from truedraw.samplers import CaviFit
+
+STARTS = "initial_point"  # the group of a fit that holds the starts given to its chains
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ def approximate_result(
         summary = diagnostics.summarise_laws(laws, layout, settings.prob)
     judgement, facts = appraise(fit, summary, references, limits, settings.alpha)
     if cavi is not None:
+        facts["factors"] = {
+            name: dict(zip(("family", "parameters"), describing.parameters(law), strict=True))
+            for name, law in cavi.factors.items()
+        }
         facts["starts"] = [
             {
                 "start": dict(run.start),

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .. import checks
 from ..aliases import Array, PymcModel, Size, Values
@@ -99,20 +99,38 @@ class G2(Model):
     def exact(self) -> Exact:
         if self.a is None:
             raise NotApplicableError("g² with an unknown shape has no closed form")
-        n, squares, logs = self.statistics
+        n, squares, _ = self.statistics
         shape, rate = self.a0 + n * self.a, math.sqrt(self.theta0**2 + squares)
-        log_evidence = (
-            n * (math.log(2) - math.lgamma(self.a)) + (2 * self.a - 1) * logs
-            + 2 * self.a0 * math.log(self.theta0) - math.lgamma(self.a0)
-            - 2 * shape * math.log(rate) + math.lgamma(shape)
-        )  # fmt: skip
         theta = g2(shape, rate)
         return Exact(
             self.layout,
             {"theta": theta},
             lambda size, rng: {"theta": theta.rvs(size, rng)},
-            log_evidence,
+            float(self._log_evidence_given(self.a)),
         )
+
+    def _log_evidence_given(self, a: Any) -> Any:
+        """log p(y | a), with theta integrated out."""
+        n, squares, logs = self.statistics
+        shape = self.a0 + n * a
+        return (
+            n * (math.log(2) - special.gammaln(a)) + (2 * a - 1) * logs
+            + 2 * self.a0 * math.log(self.theta0) - math.lgamma(self.a0)
+            - shape * math.log(self.theta0**2 + squares) + special.gammaln(shape)
+        )  # fmt: skip
+
+    def log_evidence(self) -> float | None:
+        """With an unknown shape, by the trapezoid rule over log(a)."""
+        if self.a is not None:
+            return super().log_evidence()
+        prior = stats.norm(LOG_SHAPE_MEAN, LOG_SHAPE_SD)
+        low, high = LOG_SHAPE_MEAN - 20 * LOG_SHAPE_SD, LOG_SHAPE_MEAN + 20 * LOG_SHAPE_SD
+        # Many data make a narrow peak, so the grid closes in on where the mass is.
+        for _ in range(4):
+            t, step = np.linspace(low, high, 1001, retstep=True)
+            heights = prior.logpdf(t) + self._log_evidence_given(np.exp(t))
+            low, high = t[heights >= heights.max() - 40][[0, -1]] + [-step, step]
+        return float(special.logsumexp(heights) + math.log(step))
 
     def _sample_prior(self, size: Size, rng: np.random.Generator) -> Values:
         values = {"theta": np.asarray(g2.rvs(self.a0, self.theta0, size=size, random_state=rng))}

@@ -18,7 +18,7 @@ from .density_grid import DensityGrid, fit_grid, maximise
 _UNDERFLOW = -700.0  # below this, a log density computed as log(density) is losing its digits
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Envelope:
     """M g(x), which lies above the target: g is the proposal's density and M the bound.
 
@@ -35,6 +35,11 @@ class Envelope:
     @property
     def acceptance_rate(self) -> float:
         return math.exp(min(self.target.log_total - self.log_bound, 0))
+
+    def __repr__(self) -> str:
+        best = "" if self.parameter is None else f", parameter={self.parameter:.6g}"
+        rate = f"acceptance_rate={self.acceptance_rate:.6g}"
+        return f"Envelope(log_bound={self.log_bound:.6g}{best}, {rate})"
 
 
 def find_envelope(

@@ -16,7 +16,7 @@ from .densities import as_density
 from .density_grid import HINT, DensityGrid, fit_grid, maximise
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Box:
     """0 < u < 1 and v_min < v < v_max, around the region u² < h(shift + v / u).
 
@@ -33,6 +33,10 @@ class Box:
     def acceptance_rate(self) -> float:
         area = math.exp(min(self.target.log_total - self.log_height, 700)) / 2
         return area / (self.v_max - self.v_min)
+
+    def __repr__(self) -> str:
+        shown = "shift", "log_height", "v_min", "v_max", "acceptance_rate"
+        return f"Box({', '.join(f'{name}={getattr(self, name):.6g}' for name in shown)})"
 
     def root(self, x: Array) -> Array:
         """sqrt(h(x)): how far the region reaches in u along the ray of x."""

@@ -31,9 +31,9 @@ def integrate(
     """A function's integral over `(low, high)`, or its mean under a SciPy distribution.
 
     A control is a pair: a function c, and its exact integral or mean C. With controls the estimate
-    averages f - sum of coefficient (c - C). The coefficients are fitted by least squares unless
-    given. For a function that is only ever 0 or 1 the interval is Clopper and Pearson's, which
-    gives an upper bound even if no draw hits.
+    averages f - sum of coefficient (c - the mean of c). The coefficients are fitted by least
+    squares unless given. For a function that is only ever 0 or 1 the interval is Clopper and
+    Pearson's, which gives an upper bound even if no draw hits.
 
     >>> result = integrate(lambda x: np.exp(-x) / (1 + x**2), (0, 1),
     ...                    controls=(lambda x: 1 - x, 0.5), rng=1)

@@ -5,7 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ import xarray as xr
 
 from truedraw.models import Layout, Model, checks, laws
 from truedraw.models.aliases import Array, Distribution, Seed
+from truedraw.models.describing import describe
 
 from .. import registry
 from ..interfaces import MeanField, Parameters
@@ -34,14 +35,14 @@ class CaviRun:
     converged: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CaviFit:
     """Every start's run. The other attributes are those of the run with the highest ELBO."""
 
     runs: tuple[CaviRun, ...]
     seconds: float
-    family: MeanField = field(repr=False)
-    model: object = field(repr=False)
+    family: MeanField
+    model: object
 
     @property
     def best(self) -> CaviRun:
@@ -61,6 +62,10 @@ class CaviFit:
         """A frozen SciPy distribution for each variable."""
         factors = self.family.factors(self.best.parameters)
         return {name: laws.as_law(law, f"the factor of {name}") for name, law in factors.items()}
+
+    def __repr__(self) -> str:
+        factors = ", ".join(f"q({name}) = {describe(law)}" for name, law in self.factors.items())
+        return f"CaviFit({factors}, elbo={self.elbo[-1]:.6f}, converged={self.converged})"
 
     def __getstate__(self) -> dict[str, object]:
         # The family is made of closures, which do not pickle, and only `factors` needs it.

@@ -26,7 +26,7 @@ def statuses(report):
 def test_pymc_is_right_at_any_location_and_scale(model):
     report = compare.side_by_side(model, rng=1)
     assert report.verdict == "agrees" and statuses(report)["pymc"] == "reference"
-    assert_posterior(report.fits["pymc"], model, least_ess=1000)
+    assert_posterior(report.whole_fits["pymc"], model, least_ess=1000)
 
 
 @pytest.mark.parametrize(

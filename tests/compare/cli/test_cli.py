@@ -125,7 +125,7 @@ def test_classify_any_count_table(cli):
     Path("test.csv").write_text("dog,cat,kind\n5,0,canine\n0,4,feline\n1,1,bird\n")
     Path("new.csv").write_text("cat,dog\n0,5\n6,1\n")
     result = json.loads(cli("classify train.csv test.csv --json")[1])
-    assert (result["right"], result["wrong"]) == (2, 1) and "bird" in result["notes"][0]
+    assert (result["right"], result["wrong"]) == (2, 1) and "bird" in result["notes"][-1]
     assert json.loads(cli("classify train.csv new.csv --json")[1])["predicted"] == [
         "canine",
         "feline",

@@ -62,7 +62,7 @@ def test_every_fit_is_in_every_plot_in_its_own_colour(report):
     from matplotlib.colors import to_hex
 
     assert report.plots == ["posteriors", "intervals", "traces", "ranks", "qq", "joint", "elbo"]
-    for name in report.plots[:-1]:
+    for name in "posteriors", "intervals", "qq", "joint":
         used = {to_hex(line.get_color()) for ax in report.plot(name).axes for line in ax.lines}
         assert {colours(report)[fit] for fit in ("gibbs", "short", "wrong")} <= used, name
     assert len(report.plot("elbo").axes[0].lines) == 4
@@ -110,7 +110,7 @@ def test_labels_stay_text(tmp_path):
 
 def test_saved_fits_open_in_arviz_and_come_back_whole(report, tmp_path):
     for path in report.save_fits(tmp_path):
-        opened, original = az.from_netcdf(path), report.fits[path.stem]
+        opened, original = az.from_netcdf(path), report.whole_fits[path.stem]
         assert opened.posterior.to_dataset().identical(original.posterior.to_dataset())
         assert compare.check(path, MODEL).verdict == report.results[path.stem].status
 
