@@ -150,7 +150,7 @@ def _files(
     if rest := inputs[sum(map(len, files.values())) :]:
         # With no other draws, they are those of a lone candidate that was read beforehand.
         files["reference" if against else next(iter(files))] = rest
-    return {name: list(map(os.fspath, paths)) for name, paths in files.items() if paths}
+    return {name: [os.fspath(x) for x in paths] for name, paths in files.items() if paths}
 
 
 def _audited(

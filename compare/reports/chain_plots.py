@@ -48,11 +48,12 @@ def traces(view: View) -> Figure:
                 # A start that is known comes before draw 1. Otherwise the first draw stands for it.
                 head, dot = np.append(start, chain[:early]), int(np.isnan(start))
                 first.plot(head, "-o", color=colour, lw=0.7, ms=4, markevery=[dot])
-                at = extremes(chain[warmup:]) + warmup
-                whole.plot(at + 1, chain[at], color=colour, lw=0.5, alpha=0.6)
-                # The scale is left to the kept draws, which a far start would flatten.
-                at = extremes(chain[: warmup + 1])
+                at = extremes(chain)
                 whole.add_artist(Line2D(at + 1, chain[at], color=colour, lw=0.5, alpha=0.6))
+            # The scale is left to the kept draws, which a far start would flatten.
+            if (kept := view.finite(result, label)).size:
+                whole.update_datalim([(0, kept.min()), (0, kept.max())])
+                whole.autoscale(axis="y")
             for ax, length in (first, min(early, run.shape[1])), (whole, run.shape[1]):
                 if warmup:
                     ax.axvspan(0, min(warmup, length), color="#f6efdc", lw=0, zorder=0)

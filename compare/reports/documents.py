@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import re
 import shutil
 import textwrap
 from abc import ABC, abstractmethod
@@ -65,9 +66,13 @@ class Picture:
     figure: "Figure"
 
     def data_url(self) -> str:
-        buffer = io.BytesIO()
-        self.figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
-        return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+        import matplotlib as mpl
+
+        buffer, metadata = io.BytesIO(), {"Date": None, "Creator": None}
+        with mpl.rc_context({"svg.fonttype": "none"}):  # text is quicker than its outlines
+            self.figure.savefig(buffer, format="svg", dpi=130, metadata=metadata)
+        svg = re.sub(rb"[\x00-\x08\x0b-\x1f]", b"?", buffer.getvalue())  # which XML forbids
+        return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 type Part = Heading | Card | Table | Notes | Picture

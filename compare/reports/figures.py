@@ -13,12 +13,13 @@ from matplotlib.lines import Line2D
 
 from truedraw.models.aliases import Array
 
-WIDTH = 9.5  # inches
+WIDTH, NARROW = 9.5, 4.75  # inches; the second fits a phone
 BLUE, ORANGE, GREY, BLACK = "#0072b2", "#d55e00", "#9aa0a6", "#1a1a1a"
 
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#80868b",
@@ -61,6 +62,7 @@ def grid(
     *,
     legend: bool = False,
     gap: float = 0.62,
+    wide: bool = False,
     **sharing: Any,
 ) -> tuple[Figure, Array]:
     """Panels `height` inches tall. Fixed margins take half the time of a layout engine."""
@@ -68,7 +70,7 @@ def grid(
     if sharing.get("sharex") in (True, "col"):
         gap = 0.3
     total = top + bottom + rows * height + (rows - 1) * gap
-    width = min(WIDTH, 1.2 + 5.2 * columns) if height > 2 and columns == 1 else WIDTH
+    width = NARROW if height > 2 and columns == 1 and not wide else WIDTH
     between = 0.07 if sharing.get("sharey") else 0.11 * columns**0.75
     margins = {"left": 0.9 / width, "right": 1 - 0.15 / width, "wspace": between}
     margins |= {"top": 1 - top / total, "bottom": bottom / total, "hspace": gap / height}
@@ -76,6 +78,9 @@ def grid(
     axes = fig.subplots(rows, columns, squeeze=False, gridspec_kw=margins, **sharing)
     for ax in axes.flat:
         ax.locator_params(nbins=5 if columns < 4 else 4)
+        # Set places, here and for titles, spare matplotlib from measuring every tick.
+        ax.xaxis.set_label_coords(0.5, -0.27 / height)
+        ax.yaxis.set_label_coords(-0.58 / (ax.get_position().width * width), 0.5)
     return fig, axes
 
 
@@ -91,8 +96,7 @@ def wrapped_grid(
 
 
 def title(ax: Any, text: str, colour: str = BLACK) -> None:
-    # A set height spares matplotlib from measuring every tick to place the title.
-    ax.set_title(text if len(text) < 40 else text[:39] + "…", y=1.0, color=colour)
+    ax.set_title(text if len(text) < 40 else text[:39] + "…", color=colour)
 
 
 def legend(fig: Figure, colours: Mapping[str, str], dashed: str = "exact") -> None:

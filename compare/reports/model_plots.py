@@ -30,8 +30,7 @@ def plot_curve(model: Smoother, prob: float = 0.9, *, lams: Any = None) -> Figur
     if lams is not None:
         models = [replace(model, lam=lam) for lam in checks.vector("lams", lams)]
     x: Array = np.arange(1, model.y.size + 1)
-    fig, axes = figures.grid(1, 1, 2.0, legend=True)
-    fig.set_figheight(4)
+    fig, axes = figures.grid(1, 1, 2.8, legend=True, wide=True)
     ax, colours = axes[0, 0], {"data": GREY}
     ax.plot(thinned(x, 20_000), thinned(model.y, 20_000), ".", color=GREY, ms=2.5, rasterized=True)
     for each, colour in zip(models, itertools.cycle(PALETTE)):

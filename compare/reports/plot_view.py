@@ -61,7 +61,7 @@ class View:
         if not result.fit or STARTS not in result.fit.tree.children:
             return unknown
         given = as_named(result.fit.tree[STARTS].to_dataset())
-        return given[name].to_numpy()[:, 0, *index].astype(float) if name in given else unknown
+        return np.array([x[0][index] for x in given[name].values]) if name in given else unknown
 
     def finite(self, result: FitResult, label: str) -> Array:
         values = self.chains(result, label).ravel()

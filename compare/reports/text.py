@@ -45,15 +45,18 @@ def parts(
         seed = report.details.get("seed")
         notes = [*report.notes, *([] if seed is None else [f"The seed was {seed}."])]
         return [heading, *tables, *cards, *_variational(report), Notes("", notes)]
+    # The picture of a wrong update, which is the first, goes with the table of updates.
+    blamed = int(any(each.levels is not None for each in report.judgements.values()))
     notes_part = [Notes("Notes", report.notes)] if report.notes else []
     return [
         heading,
         *cards,
         *updates,
+        *pictures[:blamed],
         *notes_part,
         *tables,
         *_variational(report),
-        *pictures,
+        *pictures[blamed:],
         _settings(report),
     ]
 

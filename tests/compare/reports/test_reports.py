@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import shutil
+from xml.etree import ElementTree
 
 import arviz as az
 import numpy as np
@@ -61,7 +62,8 @@ def test_the_text_fits_80_columns_and_keeps_its_digits(data):
 def test_every_fit_is_in_every_plot_in_its_own_colour(report):
     from matplotlib.colors import to_hex
 
-    assert report.plots == ["posteriors", "intervals", "traces", "ranks", "qq", "joint", "elbo"]
+    usual = ["posteriors", "intervals", "traces", "ranks", "qq", "joint"]
+    assert report.plots == ["conditional", *usual, "elbo"]
     for name in "posteriors", "intervals", "qq", "joint":
         used = {to_hex(line.get_color()) for ax in report.plot(name).axes for line in ax.lines}
         assert {colours(report)[fit] for fit in ("gibbs", "short", "wrong")} <= used, name
@@ -89,7 +91,12 @@ def test_the_page_renders_offline(report, tmp_path):
             image.evaluate("image => image.naturalWidth") for image in tab.locator("img").all()
         ]
         assert "differs" in tab.inner_text("h1")
-    assert len(widths) == 7 and min(widths) > 300
+        tab.set_viewport_size({"width": 390, "height": 800})
+        badge = tab.locator("td .badge").first.bounding_box()
+        assert badge["x"] + badge["width"] <= 390
+        assert tab.evaluate("document.documentElement.scrollWidth") == 390
+        assert tab.locator("img").first.bounding_box()["width"] > 0.75 * widths[0]
+    assert len(widths) == len(report.plots) and min(widths) > 300
     assert [url for url in requests if not url.startswith("data:")] == [
         page.as_uri()
     ] and not errors
@@ -102,6 +109,7 @@ def test_labels_stay_text(tmp_path):
     html = result.to_html()
     pictures = [base64.b64decode(x).decode() for x in re.findall(r"svg\+xml;base64,([^\"]*)", html)]
     assert "&lt;script&gt;" in html and not any("<script" in text for text in [html, *pictures])
+    assert all(ElementTree.fromstring(picture).tag.endswith("svg") for picture in pictures)
     assert "\x1b" not in str(result) and r"[red]\x1b[2J" in str(result)
     result.save(tmp_path / "table.csv")
     assert "'=1+1" in pd.read_csv(tmp_path / "table.csv")["fit"].tolist()

@@ -214,3 +214,20 @@ def test_g2_with_a_tiny_shape_reaches_below_the_root_of_the_smallest_float():
         law.ppf(0.2)
     )
     assert_mean(law.rvs((4, 2000), random_state=1) < law.ppf(0.2), 0.2)
+
+
+@pytest.mark.parametrize("size", [1, 5, 150])
+def test_the_evidence_of_g2_with_an_unknown_shape(size):
+    # A sum over both parameters, with SciPy's Nakagami density, which is g² under another name.
+    def log_density(y, a, theta):
+        return stats.nakagami.logpdf(y, a, scale=np.sqrt(a) / theta)
+
+    y = np.random.default_rng(1).gamma(2, size=size)
+    (log_a, across), (log_theta, up) = (
+        np.linspace(*ends, 350, retstep=True) for ends in [(-7, 7), (-9, 3)]
+    )
+    a, theta = np.exp(log_a)[:, None], np.exp(log_theta)
+    joint = stats.norm.logpdf(log_a, np.log(2), 1.5)[:, None] + log_density(theta, 3, 2) + log_theta
+    joint = joint + sum(log_density(each, a, theta) for each in y)
+    expected = special.logsumexp(joint) + np.log(across * up)
+    assert G2(y, a=None, a0=3, theta0=2).log_evidence() == approx(expected, abs=1e-6)
