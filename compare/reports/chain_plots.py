@@ -37,7 +37,7 @@ def _by_fit(view: View, labels: list[str], height: float, **options: Any) -> tup
 def traces(view: View) -> Figure:
     """For each parameter, a row of first draws on a scale that holds the starts, then the run."""
     labels = [f"{x[:14]}\n{part}" for x in view.labels for part in ("first draws", "whole run")]
-    fig, axes = _by_fit(view, labels, 0.95, gap=0.34)
+    fig, axes = _by_fit(view, labels, 0.95, gap=0.42, wide=True)
     bins = max(2, min(8, 16 // len(view.chained)))  # as many ticks as have room
     for column, result in zip(axes.T, view.chained.values(), strict=True):
         early = _early_length(view, result)
@@ -57,7 +57,7 @@ def traces(view: View) -> Figure:
             for ax, length in (first, min(early, run.shape[1])), (whole, run.shape[1]):
                 if warmup:
                     ax.axvspan(0, min(warmup, length), color="#f6efdc", lw=0, zorder=0)
-                ax.set_xlim(-0.04 * max(length, 1), max(length, 1))
+                ax.set_xlim(-0.04 * max(length, 1), 1.04 * max(length, 1))
                 ax.xaxis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], integer=True))
                 ax.xaxis.set_major_formatter(EngFormatter(sep=""))
                 ax.locator_params(axis="y", nbins=4)

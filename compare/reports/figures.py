@@ -70,7 +70,7 @@ def grid(
     if sharing.get("sharex") in (True, "col"):
         gap = 0.3
     total = top + bottom + rows * height + (rows - 1) * gap
-    width = NARROW if height > 2 and columns == 1 and not wide else WIDTH
+    width = NARROW if columns == 1 and not wide else WIDTH
     between = 0.07 if sharing.get("sharey") else 0.11 * columns**0.75
     margins = {"left": 0.9 / width, "right": 1 - 0.15 / width, "wspace": between}
     margins |= {"top": 1 - top / total, "bottom": bottom / total, "hspace": gap / height}
@@ -106,8 +106,11 @@ def legend(fig: Figure, colours: Mapping[str, str], dashed: str = "exact") -> No
     ]
     # Matplotlib hides a label that starts with an underscore.
     labels = [f" {x}" for x in colours]
+    each = 0.45 + 0.07 * sum(map(len, labels)) / max(len(labels), 1)  # inches
+    columns = max(1, min(len(labels), int(fig.get_figwidth() / each)))
     # On the left, which is the part that a phone shows first.
-    fig.legend(handles, labels, loc="upper left", ncols=min(len(colours), 8), columnspacing=1)
+    spacing = {"columnspacing": 1, "handlelength": 1.6, "labelspacing": 0.2, "borderaxespad": 0.1}
+    fig.legend(handles, labels, loc="upper left", ncols=columns, **spacing)
 
 
 def thinned(values: Array, most: int) -> Array:

@@ -115,7 +115,7 @@ def _conditional(view: View) -> Figure:
 
 
 def _overview(view: View) -> Figure:
-    fig, axes = figures.grid(2, 1, 1.6, legend=True, sharex=True)
+    fig, axes = figures.grid(2, 1, 1.6, legend=True, wide=True, sharex=True)
     position = {label: index for index, label in enumerate(view.report.layout.labels())}
     for name, result in view.results.items():
         if result is not view.base:

@@ -55,8 +55,8 @@ def parts(
         *pictures[:blamed],
         *notes_part,
         *tables,
-        *_variational(report),
         *pictures[blamed:],
+        *_variational(report),
         _settings(report),
     ]
 

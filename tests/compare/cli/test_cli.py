@@ -21,7 +21,7 @@ def test_the_main_job(cli):
     )
     result = json.loads(out)
     verdicts = {name: fit["verdict"] for name, fit in result["fits"].items()}
-    assert (code, result["verdict"]) == (0, "agrees") and "Running PyMC" in err
+    assert (code, result["verdict"]) == (0, "agrees") and "reference by PyMC" in err
     assert verdicts == {
         "pymc": "reference",
         "exact": "reference",
@@ -126,6 +126,9 @@ def test_classify_any_count_table(cli):
     Path("new.csv").write_text("cat,dog\n0,5\n6,1\n")
     result = json.loads(cli("classify train.csv test.csv --json")[1])
     assert (result["right"], result["wrong"]) == (2, 1) and "bird" in result["notes"][-1]
+    text = " ".join(cli("classify train.csv test.csv")[1].split())
+    assert "Data: train.csv to train, and test.csv to test" in text
+    assert "test rows right wrong predicted canine 1 1 1 0 " in text and "bird 0 1 0 1 0" in text
     assert json.loads(cli("classify train.csv new.csv --json")[1])["predicted"] == [
         "canine",
         "feline",
