@@ -81,6 +81,11 @@ def grid(
         # Set places, here and for titles, spare matplotlib from measuring every tick.
         ax.xaxis.set_label_coords(0.5, -0.27 / height)
         ax.yaxis.set_label_coords(-0.58 / (ax.get_position().width * width), 0.5)
+    # Ticks are most of a figure's cost, so those that a shared axis leaves unlabelled are dropped.
+    for ax in axes[:, 1:].flat if sharing.get("sharey") else ():
+        ax.yaxis.set_visible(False)
+    for ax in axes[:-1].flat if sharing.get("sharex") else ():
+        ax.xaxis.set_visible(False)
     return fig, axes
 
 
