@@ -70,7 +70,7 @@ def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> Ranks:
     result = sampler(fresh.as_argument(), rng)
     result = result.draw(rng=rng) if hasattr(result, "factors") else result
     group = as_tree(result, model.layout.shapes)["posterior"].to_dataset()
-    draws = match(group, model.layout, optional=model.derived)[0]
+    draws = match(group, model.layout, optional=model.dispensable)[0]
     if not np.isfinite(draws.values).all():
         raise ValueError("the sampler returned NaN or infinite draws")
 

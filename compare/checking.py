@@ -1,6 +1,6 @@
 """A verdict on anyone's draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import xarray as xr
 
 from truedraw import samplers
 from truedraw.models import Model, checks
-from truedraw.models.aliases import Seed
+from truedraw.models.aliases import Seed, Values
 from truedraw.models.bare import BareDensity
 from truedraw.models.layout import as_named
 from truedraw.models.wrapping import as_model, is_model
@@ -44,6 +44,7 @@ def check(
     warmup: int | None = None,
     rename: Mapping[str, str] | None = None,
     var_names: Sequence[str] | None = None,
+    quantities: Mapping[str, Callable[[Values], Any]] | None = None,
     log_weights: Any = None,
     approximate: bool = False,
     max_error: float | None = None,
@@ -61,6 +62,8 @@ def check(
     to the reference's, and `var_names` limits the comparison. `log_weights` is an array, the name
     of a column, or False to ignore a column that looks like weights. `rng` seeds PyMC where it must
     run; by default the draws decide the seed, so that a verdict repeats.
+
+    `quantities` are functions of one draw, given as a dict, to compare beside the variables.
 
     `approximate` draws get their errors in location (sds) and spread (a fraction). They pass if
     both are within `max_error`, or without it if the location is within one sd.
@@ -104,11 +107,17 @@ def check(
         layout = layout_in(other["posterior"].to_dataset())
         layout = layout.only(_variables(other, {}, None))
         references = ReferenceSet(layout, "other draws")
-    references.restrict(chosen)
+    references.restrict(chosen, quantities)
     if other is not None:
-        fit = prepare(other, references.layout, prob, known=references.known)
+        fit = prepare(
+            other,
+            references.layout,
+            prob,
+            known=references.known,
+            convert=references.with_quantities,
+        )
         references.notes += [f"reference: {note}" for note in (*fit.caveats, *fit.notes)]
-        sampled = SampledReference(fit, "reference", "the other draws")
+        sampled = SampledReference(fit, "reference", kinds.OTHER_DRAWS)
         references.admit(sampled, sampled.problems())
 
     options = {"warmup": warmup, "rename": rename, "log_weights": log_weights}

@@ -79,10 +79,12 @@ def judge_fits(
     limits: Limits = Limits(),  # noqa: B008
 ) -> Report:
     """Judge every candidate, sharing alpha among them."""
-    present = {name for each in candidates.values() for name in each.fit.draws.layout.shapes}
+    layouts = [each.fit.draws.layout for each in candidates.values()]
+    present = {name for each in layouts for name in each.shapes}
     layout = references.layout.only(name for name in references.layout.shapes if name in present)
+    layout = layouts[0] if references.quantities else layout
     # The report uses the labels of the users' files, unless those differ from fit to fit.
-    first, *others = (each.fit.draws.layout.spelling for each in candidates.values())
+    first, *others = (each.spelling for each in layouts)
     layout = replace(layout, spelling=first if all(each == first for each in others) else {})
     rows: dict[str, FitResult] = {
         reference.name: results.reference_result(
@@ -155,7 +157,9 @@ def _audited(
             f"Its ELBO is given as {audit.elbo:.6g}, but with every constant it is "
             f"{audit.estimate:.6g} ± {audit.standard_error:.2g}."
         )
-    verdict = "differs" if limits.location < np.inf else row.judgement.verdict
+    # An ELBO may leave out a constant on purpose, so only a factor can fail the fit.
+    failed = "differs" in audit.factors.values() and limits.location < np.inf
+    verdict = "differs" if failed else row.judgement.verdict
     reason = " ".join([row.judgement.reason, *wrong])
     return replace(row, judgement=replace(row.judgement, verdict=verdict, reason=reason))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -60,6 +60,11 @@ class Model(ABC):
     def derived(self) -> frozenset[str]:
         """The variables that others determine."""
         return frozenset(self.layout.shapes) - frozenset(self.graph.free)
+
+    def dispensable(self, held: Collection[str]) -> frozenset[str]:
+        """The variables that draws of those `held` may lack."""
+        complete = set(self.layout.shapes) - set(held) <= self.derived
+        return self.derived if complete else self.derived | self.graph.turned_into(held)
 
     @property
     def prior(self) -> str | None:

@@ -39,3 +39,9 @@ def antithetic(model, rng):
     mu, sigma2 = model.exact().marginals.values()
     variance = sigma2.ppf(special.ndtr(z))
     return {"mu": mu.mean() + score * np.sqrt(variance / (model.x.size + 1)), "sigma2": variance}
+
+
+def mean_given_data(data, rng):
+    """For a standard Normal prior on the mean of `y`, whose variance is 1."""
+    count = data["y"].size + 1
+    return {"mu": rng.normal(data["y"].sum() / count, count**-0.5, (1, 200))}

@@ -14,7 +14,7 @@ from truedraw.models import Layout, checks
 from . import diagnostics, odd_chains, screening
 from .forms import Draws
 from .labelling import Labelling
-from .matching import match
+from .matching import Dispensable, match
 from .screening import Doubt
 from .warmup import find_warmup
 from .weights import Columns, Weighting, resample
@@ -106,7 +106,7 @@ def prepare(
     *,
     warmup: int | None = None,
     rename: Mapping[str, str] | None = None,
-    optional: Collection[str] = (),
+    optional: Dispensable = lambda held: (),
     log_weights: Any = None,
     known: Collection[str] = (),
     convert: Conversion = lambda draws: (draws, []),

@@ -1,7 +1,7 @@
 """Draws in any accepted form, matched by name to the reference's variables."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +15,14 @@ from .forms import Draws, chain_and_draw_first, layout_in
 
 MOST_PARAMETERS = 100_000
 
+type Dispensable = Callable[[Collection[str]], Collection[str]]  # from those held, those not needed
+
 
 def match(
     group: xr.Dataset,
     wanted: Layout,
     rename: Mapping[str, str] | None = None,
-    optional: Collection[str] = (),
+    optional: Dispensable = lambda held: (),
 ) -> tuple[Draws, list[str]]:
     """The wanted variables, and notes on whatever was not compared."""
     if wanted.size > MOST_PARAMETERS:
@@ -42,7 +44,8 @@ def match(
         elif shape and any(key.startswith(f"{name}[") for key in columns):
             found[name] = _assembled(columns, name, wanted)
     missing = [name for name in wanted.shapes if name not in found]
-    if needed := [name for name in missing if name not in optional or not found]:
+    excused = optional(found) if missing and found else ()
+    if needed := [name for name in missing if name not in excused]:
         raise ValueError(
             f"the draws have no {', '.join(needed[:12])}; they have {available}. Use the "
             f"reference's names, or in check rename with --map OLD={needed[0]} (rename=), or "

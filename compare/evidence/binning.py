@@ -216,7 +216,12 @@ def _sampled(
         odd = extremes.under_sample(values, censored, ordered, ess)
         if found := extremes.outlier(values, ordered):
             problem = f"{labels[found[0]]} reaches {found[1]:.6g}, far beyond the reference's draws"
-            doubts.append(Doubt(problem, "If that is a real tail, lengthen the reference."))
+            doubts.append(
+                Doubt(
+                    problem,
+                    "If that is a real tail, check against a longer run of reference draws.",
+                )
+            )
     doubts += _broken_sums(draws, Draws(sample, draws.layout), lost)
     return BinnedDraws(
         labels,

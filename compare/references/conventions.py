@@ -56,6 +56,8 @@ def to_other_draws(draws: Draws, other: Draws) -> tuple[Draws, list[str]]:
     """Without a model, only a vector that is itself counted from elsewhere is taken to be."""
     theirs, changed, base = other.variables(), {}, 0
     for name, values in draws.variables().items():
+        if name not in theirs:
+            continue
         bases = _elements_from(draws, name), _elements_from(other, name)
         if set(bases) == {0, 1} and _are_labels(values, bases[0]):
             base, shifted = bases[1] or 0, values + (1 if bases[1] else -1)

@@ -16,6 +16,8 @@ from ..draws.fits import Fit
 from ..draws.forms import Draws
 from .runs import divergence_problem
 
+OTHER_DRAWS = "the other draws"  # the title of a sampled reference that the user gave
+
 
 @dataclass(frozen=True)
 class ExactReference:

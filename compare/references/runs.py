@@ -57,6 +57,7 @@ def run_reference(
     near: Draws | None = None,
     labelling: Labelling | None = None,
     replaceable: bool = False,
+    patience: float = 1.0,
 ) -> ReferenceRun:
     """Sample until every variable has `ess` effective draws, within a budget of work.
 
@@ -65,7 +66,7 @@ def run_reference(
     gets a smaller budget and no such second chance.
     """
     model, layout = engine.model, engine.model.layout
-    left = REPLACEABLE_BUDGET if replaceable else WORK_BUDGET
+    left = patience * (REPLACEABLE_BUDGET if replaceable else WORK_BUDGET)
     if replaceable and (work := CHAINS * 2 * FIRST_DRAWS * engine.least_work) > left:
         raise SamplingError(
             f"its step methods would take some {work:.0f} seconds, so it was not run"

@@ -129,9 +129,7 @@ def _height(model: Model, draws: Draws) -> float:
 
 def _of_column(causes: list[Cause], density: DensityEvidence | None) -> Diagnosis:
     free = (
-        [x for x in density.draws.layout.shapes if x not in density.model.derived]
-        if density
-        else []
+        [x for x in density.draws.layout.shapes if x in density.model.graph.free] if density else []
     )
     updates = {
         name: Update("agrees", np.nan, "it matches once the column is put right") for name in free

@@ -15,7 +15,7 @@ from ..evidence.binning import BinnedDraws, bin_against
 from ..evidence.density import DensityEvidence
 from ..evidence.extremes import UNSURE
 from ..evidence.score_tests import TILE, all_pairs_tested, examine
-from ..references.kinds import ExactReference, Reference
+from ..references.kinds import OTHER_DRAWS, ExactReference, Reference
 from . import sensitivity
 from .blame import acquittal, density_findings
 from .causes import Cause
@@ -248,12 +248,15 @@ def _lengthening(
     """What to lengthen, and by how many draws if it is the fit."""
     needed = sensitivity.needed_ess(fit.draws.layout.size, found.level, tolerance)
     needed, there = needed / subject.signal**2, found.reference.ess
-    if not unmixed and there < min(1.3 * needed, fit.ess):
+    if not unmixed and there < min(sensitivity.ROOM * needed, fit.ess):
         wanted = sensitivity.round_up(2 * needed)
-        return (
-            f"The reference has only {there:.0f} effective draws: lengthen it to about {wanted:,}.",
-            None,
-        )
+        advice = f"lengthen it to about {wanted:,}"
+        if found.reference.title != OTHER_DRAWS:
+            advice = (
+                f"sample the model until it has about {wanted:,}, and check against those draws "
+                "(--against), or raise the tolerance"
+            )
+        return f"The reference has only {there:.0f} effective draws: {advice}.", None
     short = sensitivity.shortfall(detectable, tolerance)
     if subject.of_ranks:  # whose ESS is known
         short = min(short, needed / fit.ess)

@@ -12,6 +12,8 @@ from ..evidence.score_tests import all_pairs_tested
 from .findings import SPREAD_SLOPE
 from .judgement import in_words
 
+ROOM = 1.3  # times the effective draws needed, below which a reference is what holds a verdict up
+
 
 def shortfall(detectable: dict[str, float], tolerance: float) -> float:
     """The factor by which the draws must grow to show errors the size of the tolerance."""

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -239,6 +239,26 @@ class Graph:
         return {name: values[name] for name in self.free} | {
             x.name: value for x, value in zip(derived, found, strict=True)
         }
+
+    def turned_into(self, held: Collection[str]) -> set[str]:
+        """The absent free variables for which deterministics among `held` stand.
+
+        Those must depend on nothing else that is absent, and have at least as many elements.
+        """
+        derived = [x for x in self.model.deterministics if x.name in held and "float" in x.dtype]
+        sources = {
+            x.name: {name for name, symbol in self.free.items() if symbol in inputs}
+            for x, graph in zip(derived, self.in_symbols(derived) if derived else [], strict=True)
+            for inputs in [set(graph_inputs([graph]))]
+        }
+        found: set[str] = set()
+        for _ in self.free:  # each one found may free another
+            absent = set(self.free) - set(held) - found
+            for name in absent:
+                standing = [x for x, inputs in sources.items() if inputs & absent == {name}]
+                if self.layout.only(standing).size >= self.layout.only([name]).size:
+                    found.add(name)
+        return found
 
     def initial_values(self, transformed: bool) -> list[Array]:
         """PyMC's initial point, with a value for each free variable."""
