@@ -161,6 +161,26 @@ def zero_sum():
     pm.Normal("y", pm.Normal("a") + pm.ZeroSumNormal("effect", shape=3)[GROUP], 1, observed=Y)
 
 
+@entry(level=None, s=None)
+def volatility():
+    first = pm.Normal.dist(0, 1)
+    level = pm.GaussianRandomWalk("level", sigma=pm.HalfNormal("s"), init_dist=first, steps=5)
+    pm.Normal("y", 0, pt.exp(level / 2), observed=Y)
+
+
+@entry(b=None)
+def softmax_regression():
+    slopes = pm.Normal("b", [0.5, 0, -0.5])
+    pm.Categorical("y", logit_p=X[:, None] * slopes, observed=GROUP)
+
+
+@entry(k=None, mu=None, rate="Gamma")
+def unknown_operation():
+    k, mu = pm.Bernoulli("k", 0.3), pm.HalfNormal("mu")
+    pm.Potential("bump", -(pt.sinh(mu - k) ** 2))
+    pm.Poisson("y", pm.Gamma("rate", 2, 1) * (1 + k), observed=COUNTS)
+
+
 # Near misses: each looks conjugate at most points, or in all but one place.
 
 

@@ -151,11 +151,9 @@ class Block:
         self.outside.run(0, self.density)
 
     def write_end(self) -> None:
-        """Evaluating at the final coordinates also gives the variables."""
+        """The last evaluation also gave the variables."""
         writer, start = self.writer, 1 + self.size
-        self.write_density()
-        with writer.block(f"if {self.density}[0] > -math.inf"):
-            for x in self.variables:
-                source = f"floats({self.density}, {writer.program.count(start)})"
-                writer.run(copy, writer.address(x), source, x.size)
-                start += x.size
+        for x in self.variables:
+            source = f"floats({self.density}, {writer.program.count(start)})"
+            writer.run(copy, writer.address(x), source, x.size)
+            start += x.size

@@ -9,13 +9,16 @@ from .steps import hierarchy
 from .steps.base import NoFormError, Step
 from .steps.conjugate import conjugate
 from .steps.discrete import InTurn, tabulated
+from .steps.fields import Field
 from .steps.gaussian import Gaussian, gaussian, is_quadratic
-from .steps.moves import Move, by_element
+from .steps.moves import by_element
 from .steps.paths import Path
+from .steps.shifts import shift
 from .symbolic.algebra import factored
 from .symbolic.nodes import Variable, is_condition, variable_of, walk
 
 FEW = 4  # elements, up to which a variable is no set of random effects
+SEVERAL = 24  # the same, if its prior is fixed
 
 
 class Plan:
@@ -49,8 +52,9 @@ class Plan:
         normal = [step for step in exact.values() if isinstance(step, Gaussian)]
         blocks = self._blocks([step for step in normal if not step.bounded])
         others = [x for x in exact.values() if x not in (*discrete, *normal)]
+        small = [step for step in normal if step.variables[0].size <= SEVERAL]
         truncated = [step for step in normal if step.bounded and step.exact]
-        proposals = [x for x in self._blocks(normal) if not x.exact] if truncated else []
+        proposals = [x for x in self._blocks(small) if not x.exact] if truncated else []
         unknown = [x for x in self.variables if not (x.integer or self.is_exact(x))]
         general = self._general(unknown, [block.variables for block in blocks])
         steps = [*discrete, *blocks, *truncated, *proposals, *general, *others]
@@ -97,11 +101,13 @@ class Plan:
 
     def _general(self, unknown: Sequence[Variable], blocks: list[Sequence[Variable]]) -> list[Step]:
         """Random effects move element by element, and all else in blocks of neighbours."""
-        density, moves = self.density, dict[Variable, Move]()
+        density, moves = self.density, dict[Variable, Step]()
         for x in unknown:
-            with suppress(NoFormError):
-                moves[x] = by_element(density, x)
-        effects = [x for x in moves if x.size > FEW]
+            kinds: list[Callable[[Density, Variable], Step]] = [by_element, Field]
+            for kind in kinds if x.size > FEW else kinds[:1]:
+                with suppress(NoFormError):
+                    moves[x] = moves.get(x) or kind(density, x)
+        effects = [x for x in moves if x.size > (FEW if self._has_parents(x) else SEVERAL)]
         few = [x for x in self.variables if x.size <= FEW and not x.integer]
         few = [
             x
@@ -117,6 +123,9 @@ class Plan:
                 steps.append(Path(density, group))
                 steps += [moves[x] for x in group if x in moves and self._jumps(x)]
         return steps
+
+    def _has_parents(self, x: Variable) -> bool:
+        return len(self.density.graph.terms[x.name].variables) > 1
 
     def _are_tied(self, group: list[Variable], other: list[Variable]) -> bool:
         """Whether they share a piece, other than as the location and the scale of a square."""
@@ -152,7 +161,7 @@ class Plan:
             together = {name for step in steps if b in step.variables for name in step.names}
             others = [x for x in locations if x.name not in together]
             others = [x for x in others if not density.opaque_terms([x.name])]
-            if step := hierarchy.shift(density, b, others):
+            if step := shift(density, b, others):
                 found.append(step)
         alone = [b for b in effects if not self.is_exact(b)]
         return [*found, *hierarchy.translations(density, alone), *hierarchy.rescalings(density)]

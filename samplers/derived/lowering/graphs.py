@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,12 @@ from pytensor.graph.traversal import toposort
 from truedraw.models.aliases import Array
 from truedraw.models.graph.compiling import Tensor
 
-from ..symbolic.algebra import ONE, call, number, truth
+from ..symbolic.algebra import ONE, add, call, number, subtract, truth
 from ..symbolic.nodes import Data, Node, UnsupportedError, variable_of
 from . import indexing, matrices, scalars
-from .shaped import Constants, Shaped, elementwise, performed, summed_over
+from .shaped import Constants, Shaped, elementwise, performed, slices, summed_over
 
+LOWEST = -1e300
 LONGEST_UNROLLED = 32  # elements of a maximum or a product, which are written out one by one
 
 
@@ -33,7 +34,6 @@ class Lowering(Constants):
     ) -> None:
         super().__init__()
         self.known, self.data, self.simplexes = dict(known), data, simplexes
-        self.normalised: set[Node] = set()  # proved to sum to 1 along the last axis
 
     def __call__(self, tensor: Tensor) -> Shaped:
         for apply in toposort([tensor], blockers=list(self.known)):
@@ -76,10 +76,7 @@ class Lowering(Constants):
         outer = [x.type() for x in apply.inputs]
         outputs = vectorize_graph(op.inner_outputs, dict(zip(op.inner_inputs, outer, strict=True)))
         self.known.update(zip(outer, inputs, strict=True))
-        results = list(map(self, outputs))
-        if type(op).__name__ == "Softmax" and op.axis == (len(results[0].shape) - 1,):
-            self.normalised.add(results[0].node)
-        return results
+        return list(map(self, outputs))
 
     def sums_to_one(self, tensor: Tensor) -> bool:
         """Whether the last axis is that of a simplex or a softmax, whatever was done to others."""
@@ -87,9 +84,9 @@ class Lowering(Constants):
         variable = variable_of(x.node)
         if apply is None:
             return bool(variable and variable.name in self.simplexes)
-        if x.node in self.normalised and type(apply.op).__name__ == "Softmax":
-            return True
         match type(apply.op).__name__:
+            case "Softmax":
+                return _axes(apply, x) == (len(x.shape) - 1,)
             case "DimShuffle":
                 kept = apply.op.new_order[-1:] == (apply.inputs[0].ndim - 1,)
             case "Subtensor" | "AdvancedSubtensor":
@@ -111,25 +108,48 @@ def _checked(_: Lowering, __: Any, x: Shaped, *conditions: Shaped) -> Shaped:
     return Shaped(call("switch", valid, x.node, -math.inf), x.shape)
 
 
+def _axes(apply: Any, x: Shaped) -> tuple[int, ...]:
+    return tuple(range(len(x.shape)) if apply.op.axis is None else apply.op.axis)
+
+
+def _unrolled(x: Shaped, axes: tuple[int, ...], function: Callable[..., Node]) -> Shaped:
+    if not 0 < math.prod(x.shape[axis] for axis in axes) <= LONGEST_UNROLLED:
+        raise UnsupportedError("a maximum or a product of many values")
+    return reduce(partial(elementwise, function), slices(x, axes))
+
+
 def _reduced(lowering: Lowering, apply: Any, x: Shaped) -> Shaped:
-    axes = tuple(range(len(x.shape)) if apply.op.axis is None else apply.op.axis)
-    kind = type(apply.op.scalar_op).__name__
+    axes, kind = _axes(apply, x), type(apply.op.scalar_op).__name__
     if kind == "Add":
         if axes == (len(x.shape) - 1,) and lowering.sums_to_one(apply.inputs[0]):
             return Shaped(ONE, x.shape[:-1])
         return summed_over(x, axes)
-    moved = np.moveaxis(x.positions, axes, range(len(axes)))
-    count = math.prod(moved.shape[: len(axes)])
-    stacked = getattr(apply.inputs[0].owner, "op", None).__class__.__name__ == "MakeVector"
-    if kind in ("AND", "OR") and not stacked:
-        found = truth(x.node) if kind == "OR" else call("not", x.node)
-        if not found.uniform:
-            found = truth(summed_over(Shaped(found, x.shape), axes).node)
-        return Shaped(found if kind == "OR" else call("not", found), moved.shape[len(axes) :])
-    if not 0 < count <= LONGEST_UNROLLED:
-        raise UnsupportedError(f"a long {type(apply.op).__name__}")
-    slices = [x.at(each) for each in moved.reshape(count, *moved.shape[len(axes) :])]
-    return reduce(lambda a, b: _elemwise(lowering, apply, a, b), slices)
+    stacked = type(getattr(apply.inputs[0].owner, "op", None)).__name__ == "MakeVector"
+    if kind not in ("AND", "OR") or stacked:
+        return _unrolled(x, axes, scalars.lowered(apply.op.scalar_op, apply))
+    found = Shaped(truth(x.node) if kind == "OR" else call("not", x.node), x.shape)
+    count = summed_over(found, axes)
+    some = found.node if found.node.uniform else truth(count.node)
+    return Shaped(some if kind == "OR" else call("not", some), count.shape)
+
+
+def _log_sum_exp(_: Lowering, apply: Any, x: Shaped) -> Shaped:
+    axes = _axes(apply, x)
+    peak = _unrolled(x, axes, partial(call, "peak"))
+    peak = Shaped(call("peak", peak.node, LOWEST), peak.shape)  # finite, even if no value is
+    shares = elementwise(subtract, x, peak.at(np.expand_dims(peak.positions, axes)))
+    whole = summed_over(Shaped(call("exp", shares.node), x.shape), axes)
+    return Shaped(add(peak.node, call("log", whole.node)), peak.shape)
+
+
+def _log_softmax(lowering: Lowering, apply: Any, x: Shaped) -> Shaped:
+    whole = _log_sum_exp(lowering, apply, x)
+    shares = elementwise(subtract, x, whole.at(np.expand_dims(whole.positions, _axes(apply, x))))
+    return Shaped(call("logshare", shares.node), x.shape)
+
+
+def _softmax(lowering: Lowering, apply: Any, x: Shaped) -> Shaped:
+    return Shaped(call("exp", _log_softmax(lowering, apply, x).node), x.shape)
 
 
 _BATCHED = {matrices.dot, matrices.solved, matrices.inverse, matrices.cholesky}
@@ -144,6 +164,9 @@ _RULES: dict[str, Callable[..., Shaped]] = {
     ),
     "CheckAndRaise": _checked,
     "CAReduce": _reduced,
+    "LogSumExp": _log_sum_exp,
+    "LogSoftmax": _log_softmax,
+    "Softmax": _softmax,
     "CumOp": matrices.cumulative,
     "Dot": matrices.dot,
     "MatrixInverse": matrices.inverse,

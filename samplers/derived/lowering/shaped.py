@@ -9,9 +9,20 @@ import numpy as np
 
 from truedraw.models.aliases import Array
 
-from ..symbolic.algebra import multiply, number
-from ..symbolic.nodes import ANONYMOUS, Data, Node, UnsupportedError, collapsed
+from ..symbolic.algebra import add, multiply, number
+from ..symbolic.nodes import (
+    ANONYMOUS,
+    Data,
+    Node,
+    UnsupportedError,
+    collapsed,
+    is_call,
+    is_condition,
+    walk,
+)
 from ..symbolic.rows import adding, take, total
+
+LONGEST_WRITTEN_SUM = 8
 
 
 @dataclass(frozen=True)
@@ -51,11 +62,27 @@ def elementwise(function: Callable[..., Node], *operands: Shaped) -> Shaped:
     return Shaped(function(*(x.broadcast(shape).node for x in operands)), shape)
 
 
+def slices(x: Shaped, axes: tuple[int, ...]) -> list[Shaped]:
+    moved = np.moveaxis(x.positions, axes, range(len(axes)))
+    return [x.at(each) for each in moved.reshape(-1, *moved.shape[len(axes) :])]
+
+
+def _is_unwieldy(node: Node) -> bool:
+    return bool(node.variables) and (is_call(node, "exp") or is_call(node, "switch"))
+
+
 def summed_over(x: Shaped, axes: tuple[int, ...]) -> Shaped:
     shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
     size = math.prod(shape)
     if x.node.uniform or size == x.size:
         return Shaped(multiply(math.prod(x.shape[axis] for axis in axes), x.node), shape)
+    # Written out, a few exponentials or stacked parts can share work with their neighbours.
+    if (
+        x.size <= LONGEST_WRITTEN_SUM * size
+        and not is_condition(x.node)
+        and any(map(_is_unwieldy, walk(x.node)))
+    ):
+        return elementwise(add, *slices(x, axes))
     owners = np.broadcast_to(np.expand_dims(np.arange(size).reshape(shape), axes), x.shape)
     return Shaped(total(adding(owners.ravel(), size), x.node), shape)
 

@@ -13,7 +13,6 @@ import numba
 from ...runtime.compiled import Function, step
 from .pointers import Pointer, bits_of, from_bits, select
 
-
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the lowest bits
 _ROUNDER_BITS, _ROOT_HALF_BITS = 0x4338000000000000, 0x3FE6A09E667F3BCD

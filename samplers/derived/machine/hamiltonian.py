@@ -26,7 +26,7 @@ EARLY_WINDOWS = 5
 SECANTS_PER_COORDINATE = 2.5  # that it takes to learn correlations
 
 _LEAPS, _STRIDE, _DURATION, _ENERGY, _LEAP, _ELAPSED, _TUNED, _SECANTS = range(8)
-_MOST_LEAPS, _DENSE, _WINDOWS, _DENSITY, _REMEMBERS, _KNOWN, _HEAD = range(8, 15)
+_MOST_LEAPS, _DENSE, _WINDOWS, _DENSITY, _REMEMBERS, _KNOWN, _ACCEPTED, _HEAD = range(8, 16)
 _VECTORS = 6
 
 
@@ -93,6 +93,16 @@ def knows_start(w: Pointer) -> bool:
 
 
 @step
+def is_last_leap(w: Pointer) -> bool:
+    return bool(w[_LEAPS] == 1)
+
+
+@step
+def was_accepted(w: Pointer) -> bool:
+    return bool(w[_ACCEPTED] != 0)
+
+
+@step
 def path_step(
     rng: Rng, u: Pointer, size: int, f: float, gradient: Pointer, w: Pointer, tuning: bool
 ) -> bool:
@@ -134,7 +144,8 @@ def path_step(
     w[_KNOWN] = 0 if tuning else w[_REMEMBERS]
     if tuning:
         _tune(w, size, log_ratio)
-    if accepts(log_ratio, 0.0, exponential(rng)):
+    w[_ACCEPTED] = accepts(log_ratio, 0.0, exponential(rng))
+    if w[_ACCEPTED]:
         w[_DENSITY] = f
     else:
         copy(u, origin, size)

@@ -14,6 +14,7 @@ MEMORY = 0.95  # of the running averages of jumps that set widths
 MOST_WIDTHS = 32  # by which a slice steps out
 WIDTH_PER_JUMP = 4.0
 LONGEST_DRIFT = 2.5  # of a Newton proposal, in its own sds
+GRADIENT_ACCEPTANCE = 0.55
 WALK_SHARE = 0.1  # of Newton proposals, which drop the drift, as it overshoots from a light tail
 
 _PHASE, _LEVEL, _LEFT, _RIGHT, _LEFT_STEPS, _RIGHT_STEPS, _WIDTH = range(7)
@@ -175,3 +176,19 @@ def keep_candidate(
 @step
 def another_in_row(rng: Rng, element: int, cells: int) -> int:
     return element - element % cells + (element + 1 + int((cells - 1) * rng.random())) % cells
+
+
+@step
+def fill_normal(rng: Rng, out: Pointer, size: int) -> None:
+    for i in range(size):
+        out[i] = rng.standard_normal()
+
+
+@step
+def settle(rng: Rng, log_ratio: float, w: Pointer, tuning: bool) -> bool:
+    """Whether to accept. `w` holds the proposal's variance, and how often that has been tuned."""
+    accepted = accepts(log_ratio, 0.0, exponential(rng))
+    if tuning:
+        w[1] += 1
+        w[0] = min(w[0] * math.exp(3 * (accepted - GRADIENT_ACCEPTANCE) / (w[1] + 3) ** 0.6), 1e100)
+    return accepted

@@ -8,15 +8,7 @@ import numpy as np
 
 from ..symbolic.algebra import ZERO, multiply
 from ..symbolic.calculus import derivative
-from ..symbolic.nodes import (
-    Call,
-    Node,
-    Read,
-    Total,
-    Variable,
-    total_of,
-    walk,
-)
+from ..symbolic.nodes import Call, Node, Read, Total, Variable, total_of, walk
 from ..symbolic.pieces import Piece
 from .arithmetic import clear, times_by_columns, times_by_rows, times_sparse
 from .columns import KERNELS
@@ -28,7 +20,6 @@ FEWEST_STAGED = 12  # rows
 _KERNEL = {name: kernel for kernel, names in KERNELS.items() for name in names}
 TUNES = f"d[{TUNING}] != 0"
 
-type Staged = dict[Node, str]  # a pointer to each column that is already worked out
 type Sums = Mapping[str, Sequence[Piece]]  # the pieces to add to the array at each pointer
 
 
@@ -39,6 +30,7 @@ class Writer:
         self.program, self.lines, self.depth = program, list[str](), 0
         program.functions[name] = self.lines
         self.rooms, self.ready = dict[Variable, str](), dict[Total, str]()
+        self.staged: dict[tuple[int, Node], str] = {}  # columns already worked out, by length
 
     def line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
@@ -56,9 +48,10 @@ class Writer:
     def block(self, heading: str) -> Iterator[None]:
         self.line(f"{heading}:")
         self.depth += 1
-        outside = dict(self.ready)
+        outside = {*self.ready, *self.staged}
         yield
         self.ready = {total: name for total, name in self.ready.items() if total in outside}
+        self.staged = {key: name for key, name in self.staged.items() if key in outside}
         self.depth -= 1
 
     def local(self, source: str, before: int | None = None) -> str:
@@ -89,6 +82,7 @@ class Writer:
 
     def changed(self, names: Collection[str]) -> None:
         self.ready = {x: name for x, name in self.ready.items() if x.variables.isdisjoint(names)}
+        self.staged = {k: x for k, x in self.staged.items() if k[1].variables.isdisjoint(names)}
 
     def prepare(self, pieces: Iterable[Piece], moving: Collection[str] = ()) -> None:
         """Work out the totals that do not hold the `moving` variables."""
@@ -120,11 +114,9 @@ class Writer:
         self.assign(out := self.program.work(rows), expression, rows)
         return out
 
-    def assign(self, out: str, expression: Node, rows: int, staged: Staged | None = None) -> None:
+    def assign(self, out: str, expression: Node, rows: int) -> None:
         self.prepare([Piece(expression, rows)])
-        with self._loop(
-            rows, self._staged([expression], rows, {} if staged is None else staged)
-        ) as loop:
+        with self._loop(rows, [expression]) as loop:
             self.line(f"{out}[{loop.row}] = {loop.value(expression)}")
 
     def summed(self, pieces: Sequence[Piece], size: int) -> str:
@@ -149,7 +141,7 @@ class Writer:
         for rows, together in loops.items():
             after = []
             roots = [x.expression for alike in together.values() for x in alike]
-            with self._loop(rows, self._staged(roots, rows, {})) as loop:
+            with self._loop(rows, roots) as loop:
                 additions = [
                     (out, alike[0].target, " + ".join(loop.value(x.expression) for x in alike))
                     for (out, _), alike in together.items()
@@ -191,27 +183,27 @@ class Writer:
                 weight = Read(adjoint, total.owners)
             self.add_up(slopes(Piece(total.operand, total.matrix.shape[1]), weight, {}))
 
-    def _staged(self, roots: Sequence[Node], rows: int, staged: Staged) -> Staged:
+    def _stage(self, roots: Sequence[Node], rows: int) -> None:
         """Work out the costly functions a column at a time, which vectorises."""
-        for node in walk(*roots) if rows >= FEWEST_STAGED else ():
-            if isinstance(node, Call) and node.name in _KERNEL and node not in staged:
-                (argument,), kernel = node.children, _KERNEL[node.name]
-                if node.variables and not node.uniform:
-                    if argument not in staged:
-                        self.assign(column := self.program.work(rows), argument, rows, staged)
-                        staged[argument] = column
-                    results = {
-                        Call(x, [argument]): self.program.work(rows) for x in KERNELS[kernel]
-                    }
-                    self.run(kernel, *results.values(), staged[argument], rows)
-                    staged.update(results.items())
-        return staged
+        for node in walk(*roots):
+            kernel = _KERNEL.get(node.name) if isinstance(node, Call) else None
+            if kernel and node.variables and not node.uniform and (rows, node) not in self.staged:
+                (argument,) = node.children
+                if (rows, argument) not in self.staged:
+                    column = self.column(argument, rows)
+                    self.staged[rows, argument] = column
+                results = [self.program.work(rows) for _ in KERNELS[kernel]]
+                self.run(kernel, *results, self.staged[rows, argument], rows)
+                for name, column in zip(KERNELS[kernel], results, strict=True):
+                    self.staged[rows, Call(name, [argument])] = column
 
     @contextmanager
-    def _loop(self, rows: int, staged: Staged) -> Iterator[Loop]:
+    def _loop(self, rows: int, roots: Sequence[Node]) -> Iterator[Loop]:
         if rows == 1:
             yield Loop(self, self.program, None, {})
-        else:
-            start = len(self.lines)
-            with self.block(f"for i in range({self.program.count(rows)})"):
-                yield Loop(self, self.program, start, staged)
+            return
+        if rows >= FEWEST_STAGED:
+            self._stage(roots, rows)
+        start, staged = len(self.lines), {x: p for (n, x), p in self.staged.items() if n == rows}
+        with self.block(f"for i in range({self.program.count(rows)})"):
+            yield Loop(self, self.program, start, staged)

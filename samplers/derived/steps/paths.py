@@ -10,7 +10,7 @@ from ..density import Density
 from ..lowering.shaped import Shaped
 from ..machine import hamiltonian
 from ..machine.writer import TUNES, Writer
-from ..symbolic.algebra import call
+from ..symbolic.algebra import call, factored
 from ..symbolic.economies import economical
 from ..symbolic.nodes import Data, Node, Read, UnsupportedError, Variable, is_call, walk
 from ..symbolic.pieces import Piece, split
@@ -98,11 +98,20 @@ class Path(Step):
                     outside.write_density()
                 else:
                     sums = writer.cleared(1, f), self.u, writer.cleared(size, gradient)
-                    writer.add_gradient(self.pieces or [], *sums)
+                    guards = [x for x in self.pieces or [] if _is_guard(x)]
+                    writer.add_gradient([x for x in self.pieces or [] if x not in guards], *sums)
+                    if guards:  # a path may cross them, so long as it ends inside
+                        with writer.block(f"if {writer.call(hamiltonian.is_last_leap, work)}"):
+                            writer.add_up({f: guards})
             arguments = u, size, f"{f}[0]", gradient, work, TUNES
             with writer.block(f"if {writer.call(hamiltonian.path_step, 'rng', *arguments)}"):
                 writer.line("break")
-        if outside:
-            outside.write_end()
-        else:
-            writer.store(self.images)
+        with writer.block(f"if {writer.call(hamiltonian.was_accepted, work)}"):
+            if outside:
+                outside.write_end()
+            else:
+                writer.store(self.images)
+
+
+def _is_guard(piece: Piece) -> bool:
+    return any(is_call(factor, "guard") for factor in factored(piece.expression)[1])

@@ -31,6 +31,7 @@ _SLOPES: dict[str, Callable[[Node, Node], Node]] = {
     "digamma": lambda x, y: call("trigamma", x),
     "sin": lambda x, y: call("cos", x),
     "cos": lambda x, y: multiply(-1, call("sin", x)),
+    "logshare": lambda x, y: ONE,
     "abs": lambda x, y: call("sign", x),
 }
 

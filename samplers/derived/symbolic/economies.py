@@ -25,7 +25,7 @@ from .rows import adding, classes, leaves, rewrite, take
 
 WORTH_SHARING = 0.5  # a result is kept for other rows if no more than this share are distinct
 MOST_DENSE_ENTRIES = 30_000_000
-_CHEAP = {"abs", "sign", "max", "min", "switch", "guard"}
+_CHEAP = {"abs", "sign", "max", "min", "peak", "logshare", "switch", "guard"}
 
 
 def economical(pieces: Iterable[Piece], moving: Collection[str] = ()) -> list[Piece]:

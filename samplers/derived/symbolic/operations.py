@@ -60,6 +60,8 @@ OPERATIONS = {
     "floor": Operation(np.floor, "np.floor({})"),
     "pow": Operation(np.power, "math.pow({}, {})"),
     "max": Operation(np.maximum, "np.maximum({}, {})"),
+    "peak": Operation(np.maximum, "np.maximum({}, {})"),  # a maximum that cancels, so has no slope
+    "logshare": Operation(lambda x: x, "{}", image=(-INF, 0)),  # marks the log of a softmax
     "min": Operation(np.minimum, "np.minimum({}, {})"),
     "switch": Operation(np.where, "select({} != 0, {}, {})"),
     "guard": Operation(lambda x: np.where(x, 0, -INF), "select({} != 0, 0.0, -math.inf)"),

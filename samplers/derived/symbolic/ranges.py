@@ -120,7 +120,9 @@ def _call(node: Call, *arguments: Range) -> Range:
     match node.name:
         case "abs":
             return _magnitude(a)
-        case "max" | "min":
+        case "logshare":
+            return Range(np.where(a.defined, -math.inf, np.nan), 0.0, a.finite)
+        case "max" | "min" | "peak":
             low, high = operation.numpy(a.low, b.low), operation.numpy(a.high, b.high)
             return Range(low, high, a.strict & b.strict)
         case "erfc":
