@@ -26,10 +26,11 @@ from .scouting import missed_mode, scout
 
 CHAINS = 4
 FIRST_DRAWS = 1250  # a chain
-MOST_VALUES = 4e7
+MOST_VALUES, THINNED_VALUES = 4e7, 4e6
 MOST_ATTEMPTS = 4
 WORK_BUDGET = 30.0  # in `Run.work`, whose unit is about a second on a laptop
 REPLACEABLE_BUDGET = 8.0
+WORTH_WAITING = 0.6  # share of the length wanted that a replaceable engine must be able to afford
 USUAL_ACCEPT, CAREFUL_ACCEPT = 0.85, 0.99  # NUTS's target; the second takes thrice the steps
 STRAY_DIVERGENCES = 1e-3  # fewer move no summary; more may hide a region
 HOPELESS_DIVERGENCES = 0.2  # past the help of shorter steps or more draws
@@ -78,29 +79,36 @@ def run_reference(
         return replace(run, kept=layout.join(labelling.in_order(layout.split(run.kept))))
 
     most = max(1000, int(MOST_VALUES / CHAINS / layout.size))
-    draws, accept = min(most, FIRST_DRAWS), USUAL_ACCEPT
+    draws, accept, thin = min(most, FIRST_DRAWS), USUAL_ACCEPT, 1
     memory.require_memory(4 * CHAINS * (draws + 1000) * layout.size, "PyMC's draws")
     with _quiet():
         scouts = [] if model.closed_form() else scout(engine, near, rng, sorted_rows)
         starts = [scouts[i * len(scouts) // CHAINS].states[-1] for i in range(CHAINS) if scouts]
         starts = starts or [engine.flat.first_state(rng) for _ in range(CHAINS)]
         for _ in range(MOST_ATTEMPTS):
-            run = sorted_rows(engine.run(starts, draws, rng, accept=accept))
+            run = sorted_rows(_thinned(engine.run(starts, draws, rng, accept=accept), thin))
             fit = _labelled(run, layout, engine.name)
             found = least_ess(summarise(Draws.of(layout.split(run.kept), layout), 0.9))
             wanted = min(1.3 * ess / found, most / draws) if found < 0.8 * ess else 1.0
             retry = divergence_problem(fit) is not None and accept < CAREFUL_ACCEPT
             left -= run.work
             affordable = left / run.work / (3 if retry else 1)
-            hopeless = (
-                affordable < max(1, wanted / 10) or _diverging(fit).mean() > HOPELESS_DIVERGENCES
-            )
+            hopeless = affordable < max(1, wanted * (WORTH_WAITING if replaceable else 0.1))
+            hopeless |= bool(_diverging(fit).mean() > HOPELESS_DIVERGENCES)
             growth = min(wanted, affordable)
             if hopeless or (retry and replaceable) or not (retry or growth > 1.3):
                 break
+            # Keeping two draws for each effective one loses under a tenth of those.
+            spacing = max(1, int(CHAINS * draws / found / 2))
             draws, accept = int(draws * growth), CAREFUL_ACCEPT if retry else accept
+            thin = spacing if CHAINS * draws * layout.size > THINNED_VALUES and not retry else 1
         missed = missed_mode(scouts, engine.flat, run.kept)
     return ReferenceRun(fit, [missed] if missed else [])
+
+
+def _thinned(run: Run, thin: int) -> Run:
+    statistics = run.statistics.isel(draw=slice(None, None, thin), missing_dims="ignore")
+    return replace(run, kept=run.kept[:, ::thin], statistics=statistics)
 
 
 def _labelled(run: Run, layout: Layout, name: str) -> xr.DataTree:
