@@ -11,13 +11,13 @@ from truedraw import samplers
 from truedraw.models import Model, checks
 from truedraw.models.aliases import Seed
 from truedraw.models.bare import BareDensity
-from truedraw.models.layout import as_named
 from truedraw.models.wrapping import as_model, is_model
 from truedraw.samplers.interfaces import Target
 
 from .draws.fits import prepare
 from .draws.forms import DrawSource, as_tree, layout_in
 from .draws.matching import match
+from .draws.renaming import renamed
 from .draws.weights import changes_meaning
 from .evidence.binning import seed_from
 from .judging import Candidate, judge_twice_if_need_be, paths_in
@@ -58,9 +58,10 @@ def check(
     in ten.
 
     Leftover warm-up is looked for unless `warmup` gives its length. `rename` maps the draws' names
-    to the reference's, and `var_names` limits the comparison. `log_weights` is an array, the name
-    of a column, or False to ignore a column that looks like weights. `rng` seeds PyMC where it must
-    run; by default the draws decide the seed, so that a verdict repeats.
+    to the reference's, with "V1:V4" for a run of columns that make a vector, and `var_names`
+    limits the comparison. `log_weights` is an array, the name of a column, or False to ignore a
+    column that looks like weights. `rng` seeds PyMC where it must run; by default the draws decide
+    the seed, so that a verdict repeats.
 
     `approximate` draws get their errors in location (sds) and spread (a fraction). They pass if
     both are within `max_error`, or without it if the location is within one sd.
@@ -132,11 +133,7 @@ def _bare_density(
     function: Any, draws: xr.DataTree, names: list[str], rename: Mapping[str, str] | None
 ) -> Model:
     """The draws tell the variables' names and shapes, and which of them are whole numbers."""
-    posterior = (
-        draws["posterior"]
-        .to_dataset()
-        .rename_vars({old: new for old, new in (rename or {}).items() if old in draws["posterior"]})
-    )
+    posterior = xr.Dataset(renamed(draws["posterior"].to_dataset(), rename or {}))
     found = match(posterior, layout_in(posterior).only(names))[0]
     whole = frozenset(name for name, x in found.variables().items() if (x == np.rint(x)).all())
     rows = found.values.reshape(len(found.values), -1).T
@@ -157,13 +154,13 @@ def _other_draws(reference: Any) -> xr.DataTree:
 
 def _variables(draws: xr.DataTree, rename: Mapping[str, str], log_weights: Any) -> list[str]:
     """The names in the posterior that are not weights or flags, unless there are no others."""
-    posterior = as_named(draws["posterior"].to_dataset())
-    names = list(map(str, posterior.data_vars))
-    scalars = {x for x in names if posterior[x].ndim <= 2} - set(rename)
+    posterior = renamed(draws["posterior"].to_dataset(), rename)
+    names = list(posterior)
+    scalars = {x for x in names if posterior[x].ndim <= 2} - set(rename.values())
     kept = [
         x for x in names if x not in scalars or not (changes_meaning(x) or x == str(log_weights))
     ]
-    return [rename.get(name, name) for name in kept or names]
+    return kept or names
 
 
 def assert_agrees(draws: DrawSource, reference: Any, **options: Any) -> Report:

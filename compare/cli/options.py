@@ -32,6 +32,7 @@ class Listing(click.Command):
             "--samplers": lambda word: word.lower() in METHODS,
             "--init": lambda word: "=" in word,
             "--map": lambda word: "=" in word,
+            "--distribution": lambda word: bool(re.match(r"[^(]+[=~].*\)$", word)),
             "--against": lambda _: True,
         }
         spelled_out: list[str] = []

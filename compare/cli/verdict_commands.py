@@ -109,9 +109,21 @@ def _starts(words: tuple[str, ...], shapes: dict[str, tuple[int, ...]]) -> list[
 )
 @click.option("--data", metavar="FILE", help="The model's data.")
 @options.pymc
+@click.option(
+    "--distribution",
+    multiple=True,
+    metavar="[NAME=]DIST...",
+    help='As in "gamma(3, scale=2)". With names, one for each independent variable.',
+)
 @click.option("--against", multiple=True, metavar="DRAWS...", help="Other draws.")
 @options.model
-@click.option("--map", "renames", multiple=True, metavar="OLD=NEW...", help="Rename columns.")
+@click.option(
+    "--map",
+    "renames",
+    multiple=True,
+    metavar="OLD=NEW...",
+    help="Rename columns. V1:V4=beta gathers a run of them into a vector.",
+)
 @click.option("--var", multiple=True, metavar="NAME,...", help="Compare only these variables.")
 @click.option("--warmup", type=Count(), help="Draws to set aside. By default, found.")
 @click.option("--log-weights", metavar="COLUMN", help="Or 'none'. By default, found by name.")
@@ -125,6 +137,7 @@ def check(
     name: str | None,
     data: str | None,
     pymc: str | None,
+    distribution: tuple[str, ...],
     against: tuple[str, ...],
     renames: tuple[str, ...],
     var: tuple[str, ...],
@@ -136,16 +149,19 @@ def check(
 ) -> int:
     """Judge files of draws against a reference.
 
-    DRAWS are netCDF, NumPy, CmdStan or CODA files, or tables from R or pandas: one file, or a file
-    a chain. Give one of --model, --pymc and --against.
+    DRAWS are netCDF, NumPy, R (.rds, .RData), CmdStan, CODA or posteriordb files, or tables: one
+    file, a file a chain or a file a variable. FILE.RData:NAME chooses an object. Give one of
+    --model, --pymc, --distribution and --against.
     """
-    if sum(map(bool, (name, pymc, against))) != 1:
-        raise click.UsageError("give exactly one reference: --model, --pymc or --against")
+    if sum(map(bool, (name, pymc, distribution, against))) != 1:
+        raise click.UsageError(
+            "give exactly one reference: --model, --pymc, --distribution or --against"
+        )
     passed = "warmup", "prob", "alpha", "tolerance", "log_weights", "approximate", "max_error"
     settings = {key: rest.pop(key) for key in passed}
     if str(settings["log_weights"]).lower() == "none" and settings["log_weights"]:
         settings["log_weights"] = False
-    if against:
+    if against or distribution:
         _refuse_model_options(data, rest, "--model")
     inputs = options.check_outputs([*draws, *against, data], report, save=save)
     rename = [pair for word in renames for pair in options.pairs(word, "--map")]
@@ -153,7 +169,14 @@ def check(
         raise ValueError("--map renames a column twice")
     reference: Any = list(against)
     notes: list[str] = []
-    if not against:
+    if distribution:
+        from . import distributions
+
+        reference, notes = distributions.reference(distribution)
+        # An element is taken out of its vector by being renamed, here to itself.
+        named = set(reference if isinstance(reference, dict) else ()) - set(dict(rename).values())
+        rename += [(each, each) for each in sorted(named) if "[" in each]
+    elif not against:
         reference, notes = _chosen_model(name, data, pymc, rest, "--model")
 
     from ..checking import check

@@ -64,7 +64,7 @@ def as_tree(source: DrawSource, shapes: Mapping[str, tuple[int, ...]] | None = N
     if isinstance(paths, Sequence) and paths and isinstance(paths[0], str | os.PathLike):
         from ..files import read_draws
 
-        return read_draws(*paths)
+        return read_draws(*paths, expected=shapes or ())
     if isinstance(source, Sequence) or hasattr(source, "__array__"):
         source = {next(iter(shapes)) if shapes and len(shapes) == 1 else "x": source}
     if not isinstance(source, Mapping):

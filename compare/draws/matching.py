@@ -9,9 +9,9 @@ import xarray as xr
 
 from truedraw.models import Layout, memory
 from truedraw.models.aliases import Array
-from truedraw.models.layout import as_named
 
-from .forms import Draws, chain_and_draw_first, layout_in
+from .forms import Draws
+from .renaming import how_to_map, renamed
 
 MOST_PARAMETERS = 100_000
 
@@ -27,9 +27,7 @@ def match(
         raise ValueError(
             f"at most {MOST_PARAMETERS:,} parameters can be compared; got {wanted.size:,}"
         )
-    group = as_named(group)
-    columns = {str(name): chain_and_draw_first(group[name]) for name in group.data_vars}
-    _rename(columns, rename or {})
+    columns = renamed(group, rename or {}, wanted)
     available, notes = ", ".join(list(columns)[:12]) or "nothing", []
     found: dict[str, Array] = {}
     spelling: dict[str, list[list[str]]] = {}
@@ -44,9 +42,8 @@ def match(
     missing = [name for name in wanted.shapes if name not in found]
     if needed := [name for name in missing if name not in optional or not found]:
         raise ValueError(
-            f"the draws have no {', '.join(needed[:12])}; they have {available}. Use the "
-            f"reference's names, or in check rename with --map OLD={needed[0]} (rename=), or "
-            "compare fewer with --var (var_names=)"
+            f"the draws have no {', '.join(needed[:12])}; they have {available}. "
+            + how_to_map(columns, needed, wanted, rename or {})
         )
     if missing:
         notes.append(f"Not compared, as the draws lack them: {', '.join(missing)}.")
@@ -54,24 +51,6 @@ def match(
         notes.append(f"Not compared, having no match in the reference: {', '.join(columns)}.")
     memory.require_memory(3 * sum(array.size for array in found.values()), "comparing these draws")
     return Draws.of(found, replace(wanted.only(found), spelling=spelling)), notes
-
-
-def _rename(columns: dict[str, xr.DataArray], rename: Mapping[str, str]) -> None:
-    for base in {old.partition("[")[0] for old in rename if old not in columns} & set(columns):
-        whole = columns.pop(base)  # one of its elements is being renamed
-        labels = layout_in(whole.to_dataset(name=base)).labels()
-        for label, index in zip(labels, np.ndindex(whole.shape[2:]), strict=True):
-            columns[label.replace(" ", "")] = whole[:, :, *index]
-    moved = {}
-    for old, new in rename.items():
-        if (key := old if old in columns else old.replace(" ", "")) not in columns:
-            raise ValueError(f"cannot rename {old}: the draws have {', '.join(list(columns)[:12])}")
-        if new in moved:
-            raise ValueError(f"two columns are renamed to {new}")
-        moved[new] = columns.pop(key)
-    for name in set(moved) & set(columns):  # the user has said which column is meant
-        columns[f"the original {name}"] = columns.pop(name)
-    columns.update(moved)
 
 
 def _assembled(columns: dict[str, xr.DataArray], name: str, wanted: Layout) -> Array:

@@ -1,8 +1,6 @@
 """Draws in binary files: NumPy's and netCDF. Nothing is ever unpickled."""
 
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +10,18 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from .frames import CHAIN, DRAW, frame_runs
-from .source import MAX_ARRAY_BYTES, check_size, listing
+from .source import MAX_ARRAY_BYTES, check_size, decoding, listing
 from .variables import Run, set_statistics_apart
-
-
-@contextmanager
-def _decoding(path: Path, cure: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # on a damaged file the decoders raise errors of every kind
-        raise ValueError(f"cannot read {path} ({error}); {cure}") from error
 
 
 def read_numpy(path: Path, notes: list[str]) -> list[Run]:
     cure = "save arrays of numbers with np.save or np.savez, or a table as CSV"
     size = path.stat().st_size
     if zipfile.is_zipfile(path):
-        with _decoding(path, cure), zipfile.ZipFile(path) as archive:
+        with decoding(path, cure), zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
     check_size(path, size, MAX_ARRAY_BYTES)
-    with _decoding(path, cure), path.open("rb") as file:
+    with decoding(path, cure), path.open("rb") as file:
         loaded = np.load(file, allow_pickle=False)
         stored = {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     if not all(isinstance(array, np.ndarray) for array in stored.values()):
@@ -50,14 +40,14 @@ def read_netcdf(path: Path, notes: list[str], *, classic: bool = False) -> list[
     cure = "save it again with to_netcdf"
     undecoded: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
     check_size(path, path.stat().st_size, MAX_ARRAY_BYTES)
-    with _decoding(path, cure):
+    with decoding(path, cure):
         if classic:
             tree = xr.DataTree(xr.load_dataset(path, engine="scipy", **undecoded))
         else:
             tree = xr.open_datatree(path, **undecoded)
     with tree:
         check_size(path, tree.nbytes, MAX_ARRAY_BYTES)
-        with _decoding(path, cure):
+        with decoding(path, cure):
             groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
             root = tree.to_dataset().load()
     labels = {name: c.str.decode("utf-8") for name, c in root.coords.items() if c.dtype.kind == "S"}

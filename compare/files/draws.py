@@ -1,8 +1,9 @@
 """Draws from files or a DataFrame, gathered into one DataTree."""
 
 import os
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +13,35 @@ import xarray as xr
 from truedraw.models.layout import tree
 
 from .arrays import read_netcdf, read_numpy
+from .by_variable import join_variables
 from .coda import natural_order, pair_files, read_coda
 from .frames import frame_runs
+from .json_draws import is_json, read_json
+from .r_draws import read_r
+from .r_objects import COMPRESSED, is_r_file
 from .source import PathLike, first_bytes, listing, reading
 from .text import read_text
 from .variables import Run
 
 # A folder is read for the first of these kinds that it holds, which passes over a run's logs.
-_KINDS = ((".nc",), (".npz", ".npy"), (".csv", ".tsv"), (".out", ".ind"), (".txt", ".dat"))
+_KINDS = (
+    (".nc",),
+    (".npz", ".npy"),
+    (".csv", ".tsv"),
+    (".out", ".ind"),
+    (".rds", ".rdata", ".rda"),
+    (".txt", ".dat"),
+)
+_R_OBJECTS = re.compile(r"(.+\.(?:rds|rdata|rda)):(.+)", re.IGNORECASE)
 
 
-def read_draws(*paths: PathLike | Iterable[PathLike]) -> xr.DataTree:
-    """Read draws from netCDF, NumPy, CmdStan, CODA or table files, or from a folder of them.
+def read_draws(
+    *paths: PathLike | Iterable[PathLike], expected: Collection[str] = ()
+) -> xr.DataTree:
+    """Read draws from netCDF, NumPy, R, CmdStan, CODA, JSON or table files, or a folder of them.
 
-    Several files are taken as further chains. Variables are in `posterior`, shaped
+    Several files are further chains, unless they hold different variables or are named after the
+    `expected` ones. "fit.RData:mu,tau" chooses R objects. Variables are in `posterior`, shaped
     (chain, draw, ...); warm-up that a file declares is in `warmup_posterior`, and sampler
     statistics are in `sample_stats`. `attrs["notes"]` says, a line each, what was left out or
     assumed. Chains of unequal length are cut to the shortest, with a warning.
@@ -41,15 +57,17 @@ def read_draws(*paths: PathLike | Iterable[PathLike]) -> xr.DataTree:
         raise ValueError("no file of draws was given")
     if len({file.resolve() for file in files}) < len(files):
         raise ValueError(f"a file is given twice among {listing(files)}; give each chain once")
-    if pairs := pair_files(files, notes):
+    if pairs := pair_files([_file_and_objects(file)[0] for file in files], notes):
         indices = list(dict.fromkeys(pairs.values()))
         if 1 < len(indices) < len(pairs) and not set(files) & set(given):
             raise ValueError(f"{listing(indices)} belong to different runs; name the one to read")
         return _gather([read_coda(chain, index, notes) for chain, index in pairs.items()], notes)
 
+    read = [(file, _read_file(*_file_and_objects(file), notes)) for file in files]
+    if runs := join_variables(read, expected, notes):
+        return _gather(runs, notes)
     runs = []
-    for file in files:
-        found = _read_file(file, notes)
+    for file, found in read:
         chains = sum(run.groups["posterior"].sizes.get("chain", 0) for run in found)
         if chains > 1 and len(files) > 1 and file not in given:  # likely different samplers' fits
             raise ValueError(
@@ -108,17 +126,27 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     raise ValueError(f"the folder {folder} holds no file of draws; name the files to read")
 
 
-def _read_file(path: Path, notes: list[str]) -> list[Run]:
+def _file_and_objects(path: Path) -> tuple[Path, list[str]]:
+    if match := _R_OBJECTS.fullmatch(str(path)):
+        return Path(match[1]), match[2].split(":")
+    return path, []
+
+
+def _read_file(path: Path, objects: list[str], notes: list[str]) -> list[Run]:
     start = first_bytes(path)
     if start.startswith((b"\x89HDF", b"CDF\x01", b"CDF\x02")):
         return read_netcdf(path, notes, classic=start.startswith(b"CDF"))
     if start.startswith(b"CDF\x05"):
         raise ValueError(f"{path} is in netCDF's CDF-5 format; convert it with nccopy -k nc4")
+    if is_r_file(path):
+        return read_r(path, objects, notes)
+    if is_json(path):
+        return read_json(path, notes)
     if start.startswith((b"\x93NUMPY", b"PK\x03\x04")):
         return read_numpy(path, notes)
-    if start.startswith((b"\x80", b"\x1f\x8b")):
+    if start.startswith((b"\x80", *COMPRESSED)):
         raise ValueError(
-            f"{path} is a pickle, an R object or compressed, and these are never opened; "
+            f"{path} is a pickle or compressed text, and these are never opened; "
             "save the draws as CSV, .npz or netCDF"
         )
     return read_text(path, notes)

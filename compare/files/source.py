@@ -15,6 +15,7 @@ type PathLike = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 10**9
 MAX_ARRAY_BYTES = 4 * 10**9
+CUT_OFF = "it may be cut off, so save it again"
 
 _EMPTY = r"^[\s\x{a0},;|]*$"
 _COMMENT = r'^\s*(#|```|"?sep=)'
@@ -41,6 +42,15 @@ def reading(path: Path) -> Iterator[None]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path}, line {line}: not UTF-8 text; save it as CSV UTF-8") from error
+
+
+@contextmanager
+def decoding(path: Path, cure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # on a damaged file the decoders raise errors of every kind
+        cause = str(error) or type(error).__name__
+        raise ValueError(f"cannot read {path} ({cause}); {cure}") from error
 
 
 def check_size(path: Path, size: int, limit: int) -> None:

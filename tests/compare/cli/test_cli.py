@@ -163,7 +163,7 @@ def test_smooth(cli):
         ("compare normal --report r.pdf", "must end in"),
         ("compare normal --save constant.txt", "not a folder"),
         ("compare poisson", "is not one of"),
-        ("check renamed.csv --model normal", "--map OLD=mu"),
+        ("check renamed.csv --model normal", "--map m=mu v=sigma2"),
         ("check right.csv", "exactly one reference"),
         ("check right.csv --model normal --report right.csv", "one of the inputs"),
         ("check right.csv --pymc broken.py:model", "broken.py, line 2 raised ZeroDivisionError"),
