@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from scipy import stats
 
@@ -20,7 +21,7 @@ class Family:
     names: str
     words: str
     orders: Mapping[str, str]
-    forms: list[Callable[..., Distribution]]
+    forms: list[Any]  # functions, though mypy cannot match lambdas with defaults to a Callable
     aliases: Mapping[str, str] = field(default_factory=dict)
     unclear: Mapping[str, str] = field(default_factory=dict)
 
@@ -48,7 +49,7 @@ def _from_zero(names: str, title: str, law: Callable[..., Distribution]) -> Fami
     return Family(
         names,
         f"{title} with scale {{scale}}",
-        {"R": "scale", "SciPy": "loc scale"},
+        {"most libraries": "scale", "SciPy": "loc scale"},
         [lambda scale=1, loc=0: law(loc=loc, scale=scale)],
         {"sigma": "scale"},
     )
@@ -63,8 +64,8 @@ FAMILIES = [
         {"all": "mean sd"},
         [
             lambda mean=0, sd=1: stats.norm(loc=mean, scale=sd),
-            lambda variance, mean=0: stats.norm(loc=mean, scale=variance**0.5),
-            lambda precision, mean=0: stats.norm(loc=mean, scale=precision**-0.5),
+            lambda variance, mean=0: stats.norm(loc=mean, scale=math.sqrt(variance)),
+            lambda precision, mean=0: stats.norm(loc=mean, scale=1 / math.sqrt(precision)),
         ],
         {"mu": "mean", "loc": "mean", "sigma": "sd", "scale": "sd", "var": "variance"},
         {"tau": "is a precision in BUGS and often an sd elsewhere; write precision= or sd="},

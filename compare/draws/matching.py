@@ -11,7 +11,7 @@ from truedraw.models import Layout, memory
 from truedraw.models.aliases import Array
 
 from .forms import Draws
-from .renaming import how_to_map, renamed
+from .renaming import how_to_choose, how_to_map, renamed
 
 MOST_PARAMETERS = 100_000
 
@@ -78,6 +78,7 @@ def _aligned(variable: xr.DataArray, name: str, wanted: Layout) -> tuple[Array, 
         raise ValueError(
             f"{name} has shape {shape} in the reference, so its draws need the shape "
             f"(chain, draw, *{shape}); got {values.shape}"
+            + ("" if shape else how_to_choose(variable, name))
         )
     theirs = [list(map(_text, labels)) for labels in axes.values()]
     spelled = list(theirs)

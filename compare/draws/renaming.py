@@ -104,13 +104,19 @@ def how_to_map(
     """Advice for draws that lack the `needed` variables."""
     if len(needed) <= MOST_PROPOSED and (option := _proposed(spare, needed, wanted, given)):
         return (
-            f"If those are the same quantities, check them with {option} (rename=); or compare "
-            "fewer with --var (var_names=)"
+            f"Going only by names and order, {option} (rename=) would fit: see that each pair is "
+            "the same quantity. Or compare fewer with --var (var_names=)"
         )
     return (
         f"Use the reference's names, or in check rename with --map OLD={needed[0]} (rename=), or "
         "compare fewer with --var (var_names=)"
     )
+
+
+def how_to_choose(variable: xr.DataArray, name: str) -> str:
+    """Advice for an array where the reference has one number."""
+    first = next(iter(_split({name: variable}, {name})))
+    return f"; choose one element, as in {_option([f'{first}={name}'])}"
 
 
 def _proposed(

@@ -97,16 +97,13 @@ def _member_runs(source: str, members: dict[str, RValue], notes: list[str]) -> l
     lengths = {name: len(v.array) for name, v in arrays.items() if v.array is not None}
     if not rest and (first not in lengths or _is_table(kept[first])):
         return _runs(f"{source}:{first}", kept[first], notes)
-    if len(lengths) < len(kept) or any(v.inherits(*_MARKED) for v in kept.values()):
+    plain = {name: n for name, n in lengths.items() if not kept[name].inherits(*_MARKED)}
+    if len(plain) < len(kept) or len(set(plain.values())) > 1:
+        held = [f"{name} ({plain[name]:,} rows)" if name in plain else name for name in kept]
+        longest = [name for name, n in plain.items() if n == max(plain.values())]
         raise ValueError(
-            f"{source} holds several objects that could be the draws: {listing(list(kept))}. "
-            f"Choose by name, as in {source}:{first}"
-        )
-    if len(set(lengths.values())) > 1:
-        longest = [name for name, n in lengths.items() if n == max(lengths.values())]
-        raise ValueError(
-            f"{source} holds {listing([f'{k} ({n:,} rows)' for k, n in lengths.items()])}, and "
-            f"draws need a row each. Choose them by name, as in {source}:{','.join(longest)}"
+            f"{source} holds objects that do not make one set of draws: {listing(held, 20)}. "
+            f"Choose by name, as in {source}:{','.join(longest) or first}"
         )
     if not kept[first].inherits("rvar"):
         return frame_runs(source, _frame(source, arrays), notes)

@@ -35,6 +35,7 @@ def test_a_run_of_columns_or_of_elements():
         (NUMBERED, WANTED, {"V1": "sigma2"}, [2, 3, 4, 5, 1]),
         (PACKED, WANTED, {}, [1, 2, 3, 4, 5]),
         ({"sig2": NUMBERED["V1"], "b": PACKED["p"][..., 1:]}, WANTED, {}, [2, 3, 4, 5, 1]),
+        (PACKED, Layout({"p": ()}), {}, [1]),
         (NUMBERED, Layout({"B": (2, 2)}), {"V1:V4": "B"}, [1, 3, 2, 4]),
     ],
 )
