@@ -11,7 +11,7 @@ import importlib
 import os
 import sys
 import warnings
-from functools import cache
+from functools import lru_cache
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
@@ -26,7 +26,7 @@ from truedraw.compare.verdicts.vetting import ReferenceSet
 SETTINGS = Settings(alpha=0.001, tolerance=0.2, prob=0.9)
 
 
-@cache
+@lru_cache(1)  # a model's samplers come together
 def references_of(model):
     return ReferenceSet.for_model(models.as_model(model()))
 
