@@ -89,6 +89,11 @@ def hierarchical(rng):
 
         return update
 
+    def theta_without_size(rng, s):
+        precision = s["tau"] + 3 * s["lam"]
+        mean = (s["tau"] * s["mu"] + s["lam"] * y.sum(axis=1)) / precision
+        return mean + rng.normal() / precision**0.5
+
     def mu(prior=1):
         return lambda rng, s: normal(rng, s["tau"] * s["theta"].sum(), prior + 8 * s["tau"])
 
@@ -107,6 +112,7 @@ def hierarchical(rng):
         "shape off by a half": right.wrong("tau", tau(6.5), "shape"),
         "squares not halved": right.wrong("tau", tau(half=1), "factor-two"),
         "prior rate left out": right.wrong("lam", lam(0), "prior-term"),
+        "one random number": right.wrong("theta", theta_without_size, "shared-noise"),
         "stale theta": stale.wrong("tau", tau(source="old"), "stale-values"),
         "thinned, prior left out": right.wrong("mu", mu(0), "prior-term", thin=3, sweeps=3600),
         "variance saved": right.wrong(

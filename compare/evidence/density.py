@@ -17,8 +17,9 @@ from ..draws.fits import Fit
 from ..draws.forms import Draws
 from . import support
 from .binning import seed_from
+from .conditionals import Conditional
 from .extremes import Extreme
-from .lattices import Conditional, Lattice
+from .lattices import Lattice
 from .uniformity import Uniformity, examine_levels
 
 log = logging.getLogger("truedraw")

@@ -7,7 +7,7 @@ import numpy as np
 from truedraw.models import Model
 from truedraw.models.aliases import Array, Values
 
-from .lattices import Conditional
+from .conditionals import Conditional
 
 STATES = 16  # plausible values of the other variables
 SETTLING = (4, 8, 28)  # sweeps; the lattices are laid out afresh after each stretch

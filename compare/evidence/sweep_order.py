@@ -12,8 +12,9 @@ import numpy as np
 
 from truedraw.models.aliases import Values
 
+from .conditionals import Sight
 from .density import DensityEvidence, Variable
-from .lattices import Lattice, Sight
+from .lattices import Lattice
 from .uniformity import Uniformity
 
 MOST_STATES = 24  # tried for one update

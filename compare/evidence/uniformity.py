@@ -16,9 +16,9 @@ from .score_tests import CAUTION
 FURTHEST = 3.0  # Normal scores are held within this, so that one wild draw proves nothing
 EDGE = 0.04  # share of rows whose conditional lies furthest out, where a missed tail would show
 
-# Each score's share of alpha. The last five are products with what the rest of the row implies.
+# Each score's share of alpha. The last six are products with what the rest of the row implies.
 SYMPTOMS = {
-    "location": 0.3,
+    "location": 0.25,
     "spread": 0.2,
     "skew": 0.05,
     "kurtosis": 0.05,
@@ -27,6 +27,7 @@ SYMPTOMS = {
     "spread by width": 0.05,
     "location at the low edge": 0.075,
     "location at the high edge": 0.075,
+    "location by the element before": 0.05,
 }
 
 
@@ -92,11 +93,13 @@ def scores_of(lattice: Lattice, uniforms: Array, tilt: Array | float) -> tuple[A
     margin = 0.01 * np.median(lattice.scale, axis=0)
     beyond = lattice.centre < low - margin, lattice.centre > high + margin
     edges = [x / np.sqrt(EDGE) for x in beyond]
+    order, before = np.argsort(lattice.elements), np.zeros_like(centre)
+    before[:, order[1:]] = _covariate(np.nan_to_num(lattice.drawn(lattice.t)), 0)[:, order[:-1]]
+    others = [*edges, before]
     if lattice.discrete:
-        variances[[4, 5, 7, 8]] = variance * np.square([centre, width, *edges]).max(axis=1).clip(
-            1, 4
-        )
-    products = [z * centre, z * width, spread * width, *(z * edge for edge in edges)]
+        largest = np.square([centre, width, *others]).max(axis=1)
+        variances[[4, 5, 7, 8, 9]] = variance * largest.clip(1, 4)
+    products = [z * centre, z * width, spread * width, *(z * each for each in others)]
     return np.stack([z, spread, *shape, *products]).swapaxes(1, 2), variances
 
 

@@ -17,7 +17,7 @@ from ..evidence.families import POWERS, Family, family_of
 from ..evidence.lattices import Lattice
 from ..evidence.sweep_order import Seen
 from ..evidence.uniformity import Uniformity
-from . import hypotheses, observations
+from . import hypotheses, observations, slips
 from .causes import Cause
 from .findings import SPREAD_SLOPE, Finding
 from .fitting import Explanation, as_cause, as_guess, best_explanations
@@ -31,6 +31,7 @@ LIKELIEST = 0.02  # where none reaches that, it marks the one that comes nearest
 MISFIT = 2e-3  # an explanation has failed if a p-value stays below this
 NEARLY = 0.2  # share of the misfit that an explanation may leave, and still be offered as a guess
 RIVAL = 1 / 3  # of the worst effect, at which a second direct update is blamed as well
+SAME_LEVEL = 0.1  # median gap between levels: about half a lattice step, and 0.29 if independent
 LARGEST_BLOCK = 30  # elements, for the hypotheses about a joint Normal draw
 
 
@@ -222,6 +223,9 @@ class Blame:
                 found = list(self._hypotheses(seen, family))
             best = best_explanations(found, {name: lattice}, {name: self._slowness(name)})
             preface = self._should_be(lattice, family)
+            if self._shares_noise(lattice):
+                text = f"The elements of {name} lie at the same point of their conditionals."
+                return Cause.shown(["shared-noise"], text, name)
             if mending := self._mending(best, {name: lattice}) or self._of_one_element(
                 found, lattice
             ):
@@ -232,6 +236,14 @@ class Blame:
                     closest = share, as_guess(self._or_hastings(best, name), name, preface)
         return closest[1]
 
+    def _shares_noise(self, lattice: Lattice) -> bool:
+        levels = lattice.levels(np.full(lattice.own.shape, 0.5))[lattice.usable.all(axis=1)]
+        if lattice.discrete or min(levels.shape) < 2:
+            return False
+        if abs(np.mean(np.abs(levels - 0.5) < 0.25) - 0.5) > 0.1:  # each alone must look right
+            return False
+        return bool(np.median(np.abs(levels - levels[:, :1])[:, 1:]) < SAME_LEVEL)
+
     def _or_hastings(self, found: list[Explanation], name: str) -> list[Explanation]:
         """Behind an accept step, a tilt of no known size is what a wrong Hastings ratio gives."""
         if not self._rejects(name) or any(x.size in x.hypothesis.named for x in found):
@@ -240,7 +252,7 @@ class Blame:
 
     def _hypotheses(self, seen: Seen, family: Family | None) -> Iterator[Hypothesis]:
         lattice, rejects = seen.lattice, self._rejects(seen.lattice.name)
-        own = hypotheses.of_conditional(self.model, lattice, family)
+        own = slips.of_conditional(self.model, lattice, family)
         terms = hypotheses.of_terms(self.model, [lattice], rejects)
         yield from (*terms, *own) if rejects or not family else (*own, *terms)
         conditional = seen.variable.conditional
@@ -251,7 +263,7 @@ class Blame:
         if family and family.name == "Normal" and block and seen.sight == "new":
             with suppress(np.linalg.LinAlgError):
                 precision = conditional.precision(seen.values, lattice)
-                yield from hypotheses.of_block(lattice, family, precision, lattice.drawn(lattice.t))
+                yield from slips.of_block(lattice, family, precision, lattice.drawn(lattice.t))
         yield from observations.hypotheses(self.model, {lattice.name: seen}, [lattice.name])
 
     def _of_one_element(self, found: list[Hypothesis], lattice: Lattice) -> list[Explanation]:

@@ -22,6 +22,7 @@ FAULTS = {
     "observation": "one observation left out or counted twice",
     "conditional": "a wrong parameter in one full conditional",
     "cholesky": "a Cholesky factor that should be transposed, or should not be",
+    "shared-noise": "one random number for a whole vector, as when `size` is left out",
     "off-by-one": "a discrete value off by one",
     "rejections-dropped": "rejected draws dropped: a rejection must repeat the current value",
     "redrawn": "proposals redrawn until inside the support, which makes them asymmetric",
@@ -77,6 +78,7 @@ class Movement:
     alone: bool = False  # the only parameter, so that this is no Gibbs sampler
     positive: bool = False
     near_edge: bool = False
+    whole: bool = False
 
     @classmethod
     def of(cls, fit: Fit, row: int) -> "Movement":
@@ -92,6 +94,7 @@ class Movement:
             alone=fit.draws.layout.size == 1,
             positive=bool(values.min() >= 0),
             near_edge=bool(summary["median"] - values.min() < NEAR_EDGE * summary["scale"]),
+            whole=bool((values == np.rint(values)).all()),
         )
 
 
@@ -114,6 +117,7 @@ def _suiting(sizes: dict[str, float], chain: Movement) -> Iterator[str]:
     direct = chain.alone and chain.independent
     rules = [
         ("clipping", "point mass" in sizes),
+        ("off-by-one", chain.whole and ("range" in sizes or abs(shift) > abs(log_ratio))),
         ("stale-values", not sizes.keys().isdisjoint(JOINT)),
         ("always-accepts", not chain.rejects and not chain.mixed and not small),
         ("redrawn", chain.rejects and chain.near_edge and chain.positive and small and shift > 0),
@@ -127,7 +131,7 @@ def _suiting(sizes: dict[str, float], chain: Movement) -> Iterator[str]:
         ("jacobian", chain.rejects and chain.positive and bool(shift)),
         ("stale-density", chain.rejects),
         ("prior-term", bool(shift)),
-        ("shape", chain.positive and small and bool(shift) and not chain.rejects),
+        ("shape", chain.positive and small and bool(shift) and not (chain.rejects or chain.whole)),
         ("factor-two", not small or spread_alone),
     ]
     return (fault for fault, suits in rules if suits)

@@ -26,6 +26,7 @@ def without_a_reference(draws, model):
         "hierarchical: variance for sd",
         "hierarchical: squares not halved",
         "hierarchical: stale theta",
+        "hierarchical: one random number",
         "hierarchical: thinned, prior left out",
         "hierarchical: variance saved",
         "regression: Cholesky transposed",
