@@ -37,6 +37,7 @@ FAULTS = {
     "exploration": "poor exploration: a right sampler that has missed a tail or mode, or is "
     "still warming up",
 }
+FITTED = {"shape", "factor-two", "variance-sd", "rate-scale", "jacobian", "off-by-one"}
 MOST_GUESSES = 3
 REPEATS = 0.02  # share of repeated values above which a chain has an accept step
 INDEPENDENT, MIXED = 0.8, 100  # ESS: as a share of the draws, and in all
@@ -98,10 +99,19 @@ class Movement:
         )
 
 
-def guesses(found: Sequence[Finding], chain: Movement, variable: str | None) -> list[Cause]:
-    """Faults that would give the first finding's symptoms, in a chain that moves like this one."""
+def guesses(
+    found: Sequence[Finding], chain: Movement, variable: str | None, fitted: bool = False
+) -> list[Cause]:
+    """Faults that would give the first finding's symptoms, in a chain that moves like this one.
+
+    If explanations were `fitted` to the variable's conditional and failed, those are not offered.
+    """
     sizes = {x.symptom: x.size for x in found if x.parameter == found[0].parameter}
-    faults = list(dict.fromkeys(_suiting(sizes, chain)))[:MOST_GUESSES]
+    faults = list(dict.fromkeys(_suiting(sizes, chain)))
+    if fitted:
+        faults = [fault for fault in faults if fault not in FITTED]
+        faults.insert(len(faults) if chain.rejects or "point mass" in sizes else 0, "conditional")
+    faults = faults[:MOST_GUESSES]
     explored = chain.independent and "unvisited tail" not in sizes
     # No test on draws can rule poor exploration out.
     return [Cause.guess(x, variable) for x in faults] + [Cause.guess("exploration")] * (

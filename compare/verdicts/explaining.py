@@ -41,8 +41,8 @@ def explain(
     if columns := _mistaken_column(fit, row, against, density):
         diagnosis = _of_column(columns, density)
     elif density and density.impossible:
-        culprit = fit.draws.layout.owner(density.impossible[0].row)
-        diagnosis = Diagnosis({culprit: Update("differs", 0.0, "it takes impossible values")})
+        outside = fit.draws.layout.owner(density.impossible[0].row)
+        diagnosis = Diagnosis({outside: Update("differs", 0.0, "it takes impossible values")})
     elif density and density.tests:
         diagnosis = Blame(density, ordered=fit.weighting is None).diagnosis()
     causes = list(diagnosis.causes)
@@ -60,7 +60,8 @@ def explain(
         # With every marginal right, a wrong pivot is wrong dependence.
         joint = row is None and findings[0].parameter != "all parameters" and against
         seen = [replace(findings[0], symptom="dependence")] if joint else findings
-        causes = guesses(seen, chain, next(iter(diagnosis.culprits), None))
+        culprit = next(iter(diagnosis.culprits), None)
+        causes = guesses(seen, chain, culprit, fitted=diagnosis.levels is not None)
         if diagnosis.updates and all(x.verdict == "agrees" for x in diagnosis.updates.values()):
             causes = [Cause.guess("exploration")]  # as every conditional is right
     causes += [Cause.guess("one-seed")] * bool(fit.copying)
@@ -93,6 +94,7 @@ def _mistaken_column(
         reference, found = against
         with np.errstate(all="ignore"):
             candidates = list(repairs.column_repairs(draws, draws.layout.owner(row)))
+        candidates += repairs.matched_by_medians(found, draws.layout.owner(row))
         return repairs.tested(
             candidates,
             draws,

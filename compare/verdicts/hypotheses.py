@@ -1,7 +1,7 @@
 """Ways in which a conditional can be wrong, each as a tilt of its log density on the lattice."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def of_terms(model: Model, lattices: Sequence[Lattice], rejects: bool) -> Iterat
             yield weighted(summed(group), subject, dropping(model, group[0]), (f"{role}-term",))
     if len(terms) > 1:
         whole = weighted(summed(terms), "the whole log density", (), ("conditional",))
-        yield Hypothesis(whole.directions, {x: whole.named[x] for x in (1.0, -0.5)})
+        yield replace(whole, named={x: whole.named[x] for x in (1.0, -0.5)})
 
 
 def _jacobians(lattices: Sequence[Lattice], rejects: bool) -> Iterator[Hypothesis]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from truedraw.models.aliases import Array, Distribution, Values
 from truedraw.models.laws import is_scalar_continuous
@@ -20,7 +20,7 @@ from .findings import Differences
 PLAUSIBLE = 30.0  # a chi-square on one parameter's 8 scores; below it a repair earns a full test
 MOST_TESTED = 12  # repairs
 MOST_SCREENED = 50_000  # draws
-MOST_PERMUTED = 5  # elements
+MOST_PERMUTED, MOST_MATCHED = 5, 1000  # elements
 
 # What a column may hold in place of the parameter, and the way back.
 MISTAKEN_COLUMNS: dict[str, Callable[[Array], Array]] = {
@@ -91,9 +91,24 @@ def column_repairs(draws: Draws, name: str) -> Iterator[Repair]:
                 yield _reordering(names, order, draws)
 
 
+def matched_by_medians(found: Differences, name: str) -> list[Repair]:
+    """For a vector too long to try every order, as when names were sorted: 1, 10, 11, 2."""
+    layout = found.draws.layout
+    if len(layout.shapes[name]) != 1 or layout.shapes[name][0] <= MOST_PERMUTED:
+        return []
+    own, there = (
+        np.column_stack([layout.split(x[kind].to_numpy())[name] for kind in ("median", "scale")])
+        for x in (found.own, found.reference)
+    )
+    if len(own) > MOST_MATCHED or not np.isfinite([own, there]).all():
+        return []
+    order = optimize.linear_sum_assignment(np.square(there[:, None] - own).sum(axis=2))[1]
+    return [_reordering((name,), tuple(order), found.draws)]
+
+
 def _reordering(names: tuple[str, ...], order: tuple[int, ...], draws: Draws) -> Repair:
     labels = list(draws.layout.spelled_axes(names[0])[0])
-    places = ", ".join(str(labels[i]) for i in order)
+    places = ", ".join(str(labels[i]) for i in order[:20]) + ", ..." * (len(order) > 20)
     evidence = f"The draws match with the elements of {' and '.join(names)} in the order {places}."
     variable = None if names[1:] else names[0]
     return Repair(("labels",), evidence, variable, lambda v: {x: v[x][..., order] for x in names})

@@ -232,7 +232,11 @@ def of_block(lattice: Lattice, family: Family, precision: Array, x: Array) -> It
             covariance @ covariance,
         ),
         (("variance-sd",), "the precision passed as the covariance", precision),
-        (("conditional",), "the elements drawn independently", covariance * np.eye(x.shape[1])),
+        (
+            ("conditional", "stale-values"),
+            "the elements drawn independently",
+            covariance * np.eye(x.shape[1]),
+        ),
     ]
     for faults, what, instead in wrong:
         joint = np.linalg.inv(instead)

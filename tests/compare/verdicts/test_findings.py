@@ -62,6 +62,13 @@ def test_a_tested_cause_mends_every_element():
     assert not compare.check({"x": [2**0.5, 1, 0.7] * Z}, THREE).causes[0].tested
 
 
+def test_a_long_vector_in_the_order_of_its_sorted_names():
+    law, order = stats.norm(np.arange(12.0)), sorted(range(12), key=str)
+    x = law.rvs((4, 500, 12), random_state=0)
+    cause = compare.check({"x": x[..., order]}, law).causes[0]
+    assert cause.fault == "labels" and cause.tested and "order 0, 1, 4, 5" in cause.text
+
+
 def test_other_draws_may_be_the_wrong_side():
     report = compare.check({"x": Z[..., 0] + 1}, {"x": Z[..., 1]})
     assert report.causes[-1].fault == "reference"
