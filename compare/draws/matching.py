@@ -1,7 +1,7 @@
 """Draws in any accepted form, matched by name to the reference's variables."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,27 +9,27 @@ import xarray as xr
 
 from truedraw.models import Layout, memory
 from truedraw.models.aliases import Array
-from truedraw.models.layout import as_named
 
-from .forms import Draws, chain_and_draw_first, layout_in
+from .forms import Draws
+from .renaming import how_to_choose, how_to_map, renamed
 
 MOST_PARAMETERS = 100_000
+
+type Dispensable = Callable[[Collection[str]], Collection[str]]  # from those held, those not needed
 
 
 def match(
     group: xr.Dataset,
     wanted: Layout,
     rename: Mapping[str, str] | None = None,
-    optional: Collection[str] = (),
+    optional: Dispensable = lambda held: (),
 ) -> tuple[Draws, list[str]]:
     """The wanted variables, and notes on whatever was not compared."""
     if wanted.size > MOST_PARAMETERS:
         raise ValueError(
             f"at most {MOST_PARAMETERS:,} parameters can be compared; got {wanted.size:,}"
         )
-    group = as_named(group)
-    columns = {str(name): chain_and_draw_first(group[name]) for name in group.data_vars}
-    _rename(columns, rename or {})
+    columns = renamed(group, rename or {}, wanted)
     available, notes = ", ".join(list(columns)[:12]) or "nothing", []
     found: dict[str, Array] = {}
     spelling: dict[str, list[list[str]]] = {}
@@ -42,11 +42,11 @@ def match(
         elif shape and any(key.startswith(f"{name}[") for key in columns):
             found[name] = _assembled(columns, name, wanted)
     missing = [name for name in wanted.shapes if name not in found]
-    if needed := [name for name in missing if name not in optional or not found]:
+    excused = optional(found) if missing and found else ()
+    if needed := [name for name in missing if name not in excused]:
         raise ValueError(
-            f"the draws have no {', '.join(needed[:12])}; they have {available}. Use the "
-            f"reference's names, or in check rename with --map OLD={needed[0]} (rename=), or "
-            "compare fewer with --var (var_names=)"
+            f"the draws have no {', '.join(needed[:12])}; they have {available}. "
+            + how_to_map(columns, needed, wanted, rename or {})
         )
     if missing:
         notes.append(f"Not compared, as the draws lack them: {', '.join(missing)}.")
@@ -54,24 +54,6 @@ def match(
         notes.append(f"Not compared, having no match in the reference: {', '.join(columns)}.")
     memory.require_memory(3 * sum(array.size for array in found.values()), "comparing these draws")
     return Draws.of(found, replace(wanted.only(found), spelling=spelling)), notes
-
-
-def _rename(columns: dict[str, xr.DataArray], rename: Mapping[str, str]) -> None:
-    for base in {old.partition("[")[0] for old in rename if old not in columns} & set(columns):
-        whole = columns.pop(base)  # one of its elements is being renamed
-        labels = layout_in(whole.to_dataset(name=base)).labels()
-        for label, index in zip(labels, np.ndindex(whole.shape[2:]), strict=True):
-            columns[label.replace(" ", "")] = whole[:, :, *index]
-    moved = {}
-    for old, new in rename.items():
-        if (key := old if old in columns else old.replace(" ", "")) not in columns:
-            raise ValueError(f"cannot rename {old}: the draws have {', '.join(list(columns)[:12])}")
-        if new in moved:
-            raise ValueError(f"two columns are renamed to {new}")
-        moved[new] = columns.pop(key)
-    for name in set(moved) & set(columns):  # the user has said which column is meant
-        columns[f"the original {name}"] = columns.pop(name)
-    columns.update(moved)
 
 
 def _assembled(columns: dict[str, xr.DataArray], name: str, wanted: Layout) -> Array:
@@ -99,6 +81,7 @@ def _aligned(variable: xr.DataArray, name: str, wanted: Layout) -> tuple[Array, 
         raise ValueError(
             f"{name} has shape {shape} in the reference, so its draws need the shape "
             f"(chain, draw, *{shape}); got {values.shape}"
+            + ("" if shape else how_to_choose(variable, name))
         )
     theirs = [list(map(_text, labels)) for labels in axes.values()]
     spelled = list(theirs)

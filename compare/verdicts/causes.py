@@ -22,6 +22,7 @@ FAULTS = {
     "observation": "one observation left out or counted twice",
     "conditional": "a wrong parameter in one full conditional",
     "cholesky": "a Cholesky factor that should be transposed, or should not be",
+    "shared-noise": "one random number for a whole vector, as when `size` is left out",
     "off-by-one": "a discrete value off by one",
     "rejections-dropped": "rejected draws dropped: a rejection must repeat the current value",
     "redrawn": "proposals redrawn until inside the support, which makes them asymmetric",
@@ -36,6 +37,7 @@ FAULTS = {
     "exploration": "poor exploration: a right sampler that has missed a tail or mode, or is "
     "still warming up",
 }
+FITTED = {"shape", "factor-two", "variance-sd", "rate-scale", "jacobian", "off-by-one"}
 MOST_GUESSES = 3
 REPEATS = 0.02  # share of repeated values above which a chain has an accept step
 INDEPENDENT, MIXED = 0.8, 100  # ESS: as a share of the draws, and in all
@@ -77,6 +79,7 @@ class Movement:
     alone: bool = False  # the only parameter, so that this is no Gibbs sampler
     positive: bool = False
     near_edge: bool = False
+    whole: bool = False
 
     @classmethod
     def of(cls, fit: Fit, row: int) -> "Movement":
@@ -92,13 +95,23 @@ class Movement:
             alone=fit.draws.layout.size == 1,
             positive=bool(values.min() >= 0),
             near_edge=bool(summary["median"] - values.min() < NEAR_EDGE * summary["scale"]),
+            whole=bool((values == np.rint(values)).all()),
         )
 
 
-def guesses(found: Sequence[Finding], chain: Movement, variable: str | None) -> list[Cause]:
-    """Faults that would give the first finding's symptoms, in a chain that moves like this one."""
+def guesses(
+    found: Sequence[Finding], chain: Movement, variable: str | None, fitted: bool = False
+) -> list[Cause]:
+    """Faults that would give the first finding's symptoms, in a chain that moves like this one.
+
+    If explanations were `fitted` to the variable's conditional and failed, those are not offered.
+    """
     sizes = {x.symptom: x.size for x in found if x.parameter == found[0].parameter}
-    faults = list(dict.fromkeys(_suiting(sizes, chain)))[:MOST_GUESSES]
+    faults = list(dict.fromkeys(_suiting(sizes, chain)))
+    if fitted:
+        faults = [fault for fault in faults if fault not in FITTED]
+        faults.insert(len(faults) if chain.rejects or "point mass" in sizes else 0, "conditional")
+    faults = faults[:MOST_GUESSES]
     explored = chain.independent and "unvisited tail" not in sizes
     # No test on draws can rule poor exploration out.
     return [Cause.guess(x, variable) for x in faults] + [Cause.guess("exploration")] * (
@@ -114,6 +127,7 @@ def _suiting(sizes: dict[str, float], chain: Movement) -> Iterator[str]:
     direct = chain.alone and chain.independent
     rules = [
         ("clipping", "point mass" in sizes),
+        ("off-by-one", chain.whole and ("range" in sizes or abs(shift) > abs(log_ratio))),
         ("stale-values", not sizes.keys().isdisjoint(JOINT)),
         ("always-accepts", not chain.rejects and not chain.mixed and not small),
         ("redrawn", chain.rejects and chain.near_edge and chain.positive and small and shift > 0),
@@ -127,7 +141,7 @@ def _suiting(sizes: dict[str, float], chain: Movement) -> Iterator[str]:
         ("jacobian", chain.rejects and chain.positive and bool(shift)),
         ("stale-density", chain.rejects),
         ("prior-term", bool(shift)),
-        ("shape", chain.positive and small and bool(shift) and not chain.rejects),
+        ("shape", chain.positive and small and bool(shift) and not (chain.rejects or chain.whole)),
         ("factor-two", not small or spread_alone),
     ]
     return (fault for fault, suits in rules if suits)
