@@ -13,8 +13,10 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import carray
 from numba.np.unsafe.ndarray import to_fixed_tuple
 from pymc.pytensorf import replace_rng_nodes, reseed_rngs
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs, toposort
 
@@ -33,7 +35,12 @@ def lowered(outputs: Sequence[Tensor]) -> list[Tensor]:
     """Graphs with nothing of `pymc.dims` left in them, so that they vectorise and differentiate."""
     outputs = list(map(plain, outputs))
     named = any(hasattr(out.type, "dims") for node in toposort(outputs) for out in node.outputs)
-    return list(rewrite_graph(outputs, include=("lower_xtensor",))) if named else outputs
+    if not named:
+        return outputs
+    # A deterministic is a view, and one of a named tensor would stop the lowering.
+    unviewed = dfs_rewriter(node_rewriter([ViewOp])(lambda _, node: list(node.inputs)))
+    outputs = rewrite_graph(outputs, include=(), custom_rewrite=unviewed)
+    return list(rewrite_graph(outputs, include=("lower_xtensor",)))
 
 
 def placeholder(like: Tensor, name: str | None = None) -> Tensor:

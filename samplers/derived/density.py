@@ -44,7 +44,8 @@ class Density:
             for name in self.graph.free
             for integer in [name in layout.integers]
         }
-        self.variables = {name: self._narrowed(x) for name, x in self.variables.items()}
+        for name, x in self.variables.items():  # parents first, as one may index its child's prior
+            self.variables[name] = self._narrowed(x)
         self.starts = Starts(self.model, self.variables)
         self.probes = self.starts.probes(PROBES)
         lowering = self.lowering()

@@ -16,6 +16,7 @@ from .steps.paths import Path
 from .steps.shifts import shift
 from .symbolic.algebra import factored
 from .symbolic.nodes import Variable, is_condition, variable_of, walk
+from .symbolic.pieces import is_guard
 
 FEW = 4  # elements, up to which a variable is no set of random effects
 SEVERAL = 24  # the same, if its prior is fixed
@@ -107,21 +108,22 @@ class Plan:
             for kind in kinds if x.size > FEW else kinds[:1]:
                 with suppress(NoFormError):
                     moves[x] = moves.get(x) or kind(density, x)
-        effects = [x for x in moves if x.size > (FEW if self._has_parents(x) else SEVERAL)]
+        apart = [x for x in moves if x.size > (FEW if self._has_parents(x) else SEVERAL)]
+        apart += [x for x in moves if self._meets(x, walls=False)]
         few = [x for x in self.variables if x.size <= FEW and not x.integer]
         few = [
             x
             for x in few
             if not any(x in block and any(y not in few for y in block) for block in blocks)
         ]
-        steps: list[Step] = [moves[x] for x in effects]
-        joined = [x for x in self.variables if x not in effects and (x in unknown or x in few)]
+        steps: list[Step] = [moves[x] for x in apart]
+        joined = [x for x in self.variables if x not in apart and (x in unknown or x in few)]
         for group in self._grouped(joined, self._are_tied):
             if len(group) == 1 and group[0] in moves:
                 steps.append(moves[group[0]])
             elif any(x in unknown for x in group):
                 steps.append(Path(density, group))
-                steps += [moves[x] for x in group if x in moves and self._jumps(x)]
+                steps += [moves[x] for x in group if x in moves and self._meets(x, walls=True)]
         return steps
 
     def _has_parents(self, x: Variable) -> bool:
@@ -142,12 +144,15 @@ class Plan:
                     return True
         return False
 
-    def _jumps(self, x: Variable) -> bool:
-        """Whether the density jumps as it passes data or other variables, which no force shows."""
-        nodes = walk(*(p.expression for p in self.density.compact([x.name])), deep=True)
-        return any(
+    def _meets(self, x: Variable, *, walls: bool) -> bool:
+        """Whether the density ends (or else jumps) as a scalar passes data or other variables.
+
+        No force shows either, so a slice step does better than a path.
+        """
+        pieces = (p for p in self.density.compact([x.name]) if is_guard(p) == walls)
+        return x.size == 1 and any(
             variable_of(a) == x and (b.variables or not b.uniform)
-            for node in nodes
+            for node in walk(*(p.expression for p in pieces), deep=True)
             if is_condition(node) and len(node.children) == 2
             for a, b in (node.children, node.children[::-1])
         )

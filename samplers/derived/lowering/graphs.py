@@ -40,7 +40,9 @@ class Lowering(Constants):
             inputs = [self._leaf(x) for x in apply.inputs]
             try:
                 self.known.update(zip(apply.outputs, self._apply(apply, inputs), strict=True))
-            except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            except UnsupportedError:
+                raise
+            except Exception as error:  # PyTensor can still evaluate it
                 raise UnsupportedError(f"{apply.op} in an unforeseen way") from error
         result: Shaped = self._leaf(tensor)
         return result

@@ -17,8 +17,8 @@ from .draws import Rng
 from .pointers import Pointer, floats
 from .transitions import exponential
 
-ACCEPTANCE, WALK_ACCEPTANCE = 0.8, 0.3
-ONWARD = 0.7  # the rate at which a path's length should still be growing at its end
+ACCEPTANCE, WALK_ACCEPTANCE = 0.82, 0.3
+ONWARD = 0.5  # d log distance / d log time at a path's end, where distance² a leap is greatest
 RECOIL = 0.4  # by which the log of its duration falls when it meets a wall
 MOST_LEAPS, MOST_EARLY_LEAPS = 256.0, 12.0
 FIRST_STRIDE, FIRST_DURATION = 0.7, 1.6  # right for a standard Normal

@@ -15,6 +15,7 @@ MOST_WIDTHS = 32  # by which a slice steps out
 WIDTH_PER_JUMP = 4.0
 LONGEST_DRIFT = 2.5  # of a Newton proposal, in its own sds
 GRADIENT_ACCEPTANCE = 0.55
+LONGEST_WALK = 20.0  # as a multiple of the usual width, to cross a heavy tail
 WALK_SHARE = 0.1  # of Newton proposals, which drop the drift, as it overshoots from a light tail
 
 _PHASE, _LEVEL, _LEFT, _RIGHT, _LEFT_STEPS, _RIGHT_STEPS, _WIDTH = range(7)
@@ -80,8 +81,10 @@ def newton_step(
     before, width, pull = floats(w, size), floats(w, 2 * size), floats(w, 3 * size)
     if phase == 0:
         pull[0] = rng.random() > WALK_SHARE
+        pull[1] = 1.0 if pull[0] else math.pow(LONGEST_WALK, 1.3 * rng.random() - 0.3)
     for i in range(size):
         drift, sd = _newton(sums[size + i], sums[2 * size + i], w[i], pull[0])
+        sd *= pull[1]
         if phase == 0:
             z = rng.standard_normal()
             u[i], before[i], width[i] = drift + sd * z, sums[i] - z * z / 2, sd

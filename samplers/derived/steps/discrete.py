@@ -17,7 +17,7 @@ from ..symbolic.economies import economical
 from ..symbolic.nodes import Data, Node, Read, Variable, total_of, walk
 from ..symbolic.pieces import Piece, cases, summed
 from ..symbolic.rows import incidence, replace
-from .base import NoFormError, Step, bounds, confirm, require_lowered
+from .base import NoFormError, Step, bounds, confirm, require_lowered, sum_of
 
 MOST_TABULATED_ROWS = 10_000_000
 MOST_LISTED = 64  # values that are tried in turn, where they cannot be tabulated
@@ -94,6 +94,11 @@ class InTurn(Step):
     def __init__(self, density: Density, x: Variable) -> None:
         self.density, self.x, self.variables = density, x, [x]
         self.opaque, pieces = density.opaque_terms([x.name]), density.compact([x.name])
+        try:
+            if not self.opaque:
+                confirm(density, self.names, lambda _: sum_of(economical(pieces, self.names)))
+        except NoFormError:
+            self.opaque, pieces = density.graph.holding(x.name), []
         # The counts of a multinomial can only move in pairs.
         self.cells = x.shape[-1] if density.graph.model[x.name].owner.op.ndim_supp else 0
         self.cells *= "Multinomial" in type(density.graph.model[x.name].owner.op).__name__

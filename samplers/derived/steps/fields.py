@@ -6,6 +6,12 @@ pieces and g their gradient, z ~ N(x + v g(x), v), and the proposal is drawn fro
 times N(z | x, v).
 """
 
+from collections.abc import Callable
+
+import numpy as np
+
+from truedraw.models.aliases import Values
+
 from ..density import Density
 from ..machine import transitions
 from ..machine.writer import TUNES, Writer
@@ -13,7 +19,7 @@ from ..symbolic.algebra import add, multiply, power, subtract
 from ..symbolic.economies import economical
 from ..symbolic.nodes import Read, Variable
 from ..symbolic.pieces import Piece
-from .base import NoFormError, Step, require_lowered
+from .base import NoFormError, Step, confirm, require_lowered, sum_of
 from .discrete import owner
 from .gaussian import Factorised, Quadratic, is_quadratic
 
@@ -36,6 +42,13 @@ class Field(Step):
         self.z, self.v = Variable(f"\0near {x.name}", (x.size,)), Variable("\0variance", (1,), 0)
         tether = multiply(-0.5, power(subtract(Read(x), Read(self.z)), 2), power(Read(self.v), -1))
         self.factor = Factorised(Quadratic([x], [*normal, Piece(tether, x.size)]))
+
+        def kernel(given: Values) -> Callable[[Values], float]:
+            loose = {**given, self.z.name: given[x.name], self.v.name: np.array([np.inf])}
+            normal = self.factor.log_density(loose, given[x.name])
+            return lambda state: normal(state[x.name]) + sum_of(self.others)(state)
+
+        confirm(density, self.names, kernel)
 
     def write(self, writer: Writer) -> None:
         x, z, v = Read(self.x), Read(self.z), Read(self.v)

@@ -5,11 +5,13 @@ search below picks, the move is valid: the choice decides only how much it helps
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ..density import Density
 from ..symbolic.algebra import ZERO, add, call, factored, multiply, subtract, summands
 from ..symbolic.nodes import Node, Product, Read, Variable, is_call, variable_of, walk
 from ..symbolic.ranges import range_of
+from .base import NoFormError
 from .moves import COORDINATE, Move
 
 
@@ -97,7 +99,8 @@ def rescalings(density: Density) -> Iterator[Move]:
         )
         dimension = sum(b.size for b in centres) + (0 if logged else power)
         log_jacobian = add(multiply(dimension, u), _inside(scale, new))
-        yield Move(density, coordinate, images, log_jacobian, "rescaled together")
+        with suppress(NoFormError):
+            yield Move(density, coordinate, images, log_jacobian, "rescaled together")
 
 
 def translations(density: Density, effects: Sequence[Variable]) -> Iterator[Move]:
@@ -108,6 +111,7 @@ def translations(density: Density, effects: Sequence[Variable]) -> Iterator[Move
         for term, weight in summands(centre).items():
             if (mean := variable_of(term)) and mean in _scalars(density, term):
                 images = {b: add(Read(b), multiply(weight, u)), mean: add(term, u)}
-                yield Move(
-                    density, coordinate, images, _inside(mean, images[mean]), "shifted together"
-                )
+                with suppress(NoFormError):
+                    yield Move(
+                        density, coordinate, images, _inside(mean, images[mean]), "shifted together"
+                    )

@@ -25,9 +25,9 @@ from ..symbolic.nodes import (
     total_of,
     walk,
 )
-from ..symbolic.pieces import Piece
+from ..symbolic.pieces import Piece, is_guard, split
 from ..symbolic.rows import substitute
-from .base import NoFormError, Step
+from .base import NoFormError, Step, confirm_move, sum_of
 from .discrete import owner
 
 COORDINATE = "\0u"
@@ -52,6 +52,8 @@ class Move(Step):
         if u.size > 1:
             pieces = [piece.to(_owner(piece, u).index) for piece in pieces]
         self.pieces = economical(pieces, [u.name])
+        less = Piece(multiply(-1, log_jacobian), u.size)
+        confirm_move(density, u, images, sum_of([*self.pieces, *_finite(less)]))
         self.rows = sum(piece.rows for piece in self.pieces if piece.rows > 1)
         held = [x for x in walk(*(p.expression for p in self.pieces)) if u.name in x.variables]
         smooth = not any(total_of(x) or is_condition(x) for x in held)
@@ -73,7 +75,7 @@ class Move(Step):
             size = self.u.size
             with writer.block("for phase in range(2)"):
                 sums = writer.summed(self._expansion(), 3 * size)
-                arguments = u, size, sums, program.work(np.ones(3 * size + 1)), "phase", TUNES
+                arguments = u, size, sums, program.work(np.ones(3 * size + 2)), "phase", TUNES
                 writer.run(transitions.newton_step, "rng", *arguments)
         writer.store(self.images)
 
@@ -85,6 +87,10 @@ class Move(Step):
                 found.append(piece.to(piece.target + order * self.u.size))
                 piece = piece.of(_slope(piece.expression, self.u))
         return found
+
+
+def _finite(piece: Piece) -> list[Piece]:
+    return [part for part in split(piece) if not is_guard(part)]
 
 
 def _slope(expression: Node, u: Variable) -> Node:

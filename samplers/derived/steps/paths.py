@@ -5,17 +5,19 @@ from functools import partial
 
 import numpy as np
 
+from truedraw.models.aliases import Array, Values
+
 from .. import declared
 from ..density import Density
 from ..lowering.shaped import Shaped
 from ..machine import hamiltonian
 from ..machine.writer import TUNES, Writer
-from ..symbolic.algebra import call, factored
+from ..symbolic.algebra import call, multiply
 from ..symbolic.economies import economical
-from ..symbolic.nodes import Data, Node, Read, UnsupportedError, Variable, is_call, walk
-from ..symbolic.pieces import Piece, split
+from ..symbolic.nodes import Data, Node, Read, UnsupportedError, Variable, evaluate, is_call, walk
+from ..symbolic.pieces import Piece, is_guard, split
 from ..symbolic.rows import substitute
-from .base import NoFormError, Step
+from .base import NoFormError, Step, confirm_move, sum_of
 from .moves import COORDINATE, bounded, unbounded
 
 MOST_CORRELATED = 120  # coordinates whose correlations are learned
@@ -48,6 +50,7 @@ class Path(Step):
                 pieces.append(Piece(log_jacobian, x.size))
             else:
                 pieces += self._transformed(x, free)
+        less = [p.of(multiply(-1, p.expression)) for p in pieces if not is_guard(p)]
         by_name = {x.name: image for x, image in self.images.items()}
         pieces += [
             p.of(substitute(p.expression, by_name)) for p in self.density.compact(self.names)
@@ -55,7 +58,13 @@ class Path(Step):
         if any(is_call(node, "logdet") for node in walk(*(p.expression for p in pieces))):
             raise UnsupportedError
         parts = (x for piece in pieces for x in split(piece) if x.holds([self.u.name]))
-        return economical(parts, [self.u.name])
+        pieces = economical(parts, [self.u.name])
+        confirm_move(self.density, self.u, self.images, sum_of(pieces + less), self._origin)
+        return pieces
+
+    def _origin(self, state: Values) -> Array:
+        sizes = zip(self.coordinates, np.diff(self.ends), strict=True)
+        return np.concatenate([np.resize(evaluate(node, state), size) for node, size in sizes])
 
     def _transformed(self, x: Variable, free: Node) -> list[Piece]:
         """By PyMC's own transform. The variable's range is then a constraint like any other."""
@@ -98,7 +107,7 @@ class Path(Step):
                     outside.write_density()
                 else:
                     sums = writer.cleared(1, f), self.u, writer.cleared(size, gradient)
-                    guards = [x for x in self.pieces or [] if _is_guard(x)]
+                    guards = [x for x in self.pieces or [] if is_guard(x)]
                     writer.add_gradient([x for x in self.pieces or [] if x not in guards], *sums)
                     if guards:  # a path may cross them, so long as it ends inside
                         with writer.block(f"if {writer.call(hamiltonian.is_last_leap, work)}"):
@@ -111,7 +120,3 @@ class Path(Step):
                 outside.write_end()
             else:
                 writer.store(self.images)
-
-
-def _is_guard(piece: Piece) -> bool:
-    return any(is_call(factor, "guard") for factor in factored(piece.expression)[1])

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from truedraw.models.aliases import Values
+
 from ..density import Density
 from ..machine.writer import Writer
 from ..symbolic.affine import NotAffineError, affine
@@ -14,7 +16,7 @@ from ..symbolic.economies import economical
 from ..symbolic.nodes import Call, Node, Read, Total, Variable, total_of
 from ..symbolic.pieces import Piece
 from ..symbolic.rows import substitute
-from .base import NoFormError, Step
+from .base import NoFormError, Step, confirm_move, sum_of
 from .gaussian import Factorised, Quadratic, is_quadratic
 from .moves import COORDINATE
 
@@ -60,6 +62,12 @@ class Shift(Step):
         normal = [p for p in moved if is_quadratic([p], [u.name])]
         self.others = economical([p for p in moved if p not in normal], [u.name])
         self.factor = Factorised(Quadratic([u], normal))
+
+        def log_density(state: Values) -> float:
+            normal = self.factor.log_density(state, np.zeros(u.size))
+            return normal(state[u.name]) + sum_of(self.others)(state)
+
+        confirm_move(density, u, {x: images[x.name] for x in changes}, log_density)
 
     def write(self, writer: Writer) -> None:
         drawn, u = self.factor.write_draw(writer), writer.address(self.u)

@@ -176,7 +176,7 @@ def _choice(piece: Piece, may_branch: bool) -> Node | None:
     for node in walk(*factors):
         if is_call(node, "switch") and node.variables:
             test = node.children[0]
-            if not test.variables or (may_branch and _is_discrete(test)):
+            if not test.variables or (may_branch and (_is_discrete(test) or is_threshold(test))):
                 return test
     if may_branch:
         logs = (x for x in factors if is_call(x, "log") or is_call(x, "switch"))
@@ -184,6 +184,17 @@ def _choice(piece: Piece, may_branch: bool) -> Node | None:
             if (x := variable_of(node)) and x.integer and (x.low == 0).all() and x.high.max() == 1:
                 return node
     return None
+
+
+def is_threshold(node: Node) -> bool:
+    """Whether it compares a variable with something that differs by row, as a change point is."""
+    if not (is_call(node, "lt") or is_call(node, "le")):
+        return False
+    return any(variable_of(a) and not b.uniform for a, b in (node.children, node.children[::-1]))
+
+
+def is_guard(piece: Piece) -> bool:
+    return any(is_call(factor, "guard") for factor in factored(piece.expression)[1])
 
 
 def _is_discrete(node: Node) -> bool:
