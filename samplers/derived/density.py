@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from pymc.distributions import transforms
 
-from truedraw.models import Model
+from truedraw.models import Model, NotApplicableError
 from truedraw.models.aliases import Array
+from truedraw.models.graph.atoms import with_point_masses
 
 from .lowering import wishart
 from .lowering.graphs import Lowering
@@ -39,6 +40,10 @@ class Density:
 
     def __post_init__(self) -> None:
         self.graph, layout = self.model.graph, self.model.graph.layout
+        if atomic := with_point_masses(self.graph.model):
+            raise NotApplicableError(
+                f"{atomic[0]} has point masses, on which a continuous step never lands"
+            )
         self.variables = {
             name: Variable(name, layout.shapes[name], *self._transformed_range(name), integer)
             for name in self.graph.free
@@ -70,7 +75,7 @@ class Density:
         kind = type(self.transform(name))
         if kind in (type(None), transforms.LogTransform, transforms.LogOddsTransform):
             return True
-        by_element = transforms.Interval, transforms.IntervalTransform, transforms.CircularTransform
+        by_element = transforms.Interval, transforms.IntervalTransform
         return kind in by_element and not self.graph.has_own_transform(name)
 
     def _transformed_range(self, name: str) -> tuple[float, float]:

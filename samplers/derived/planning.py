@@ -111,11 +111,8 @@ class Plan:
         apart = [x for x in moves if x.size > (FEW if self._has_parents(x) else SEVERAL)]
         apart += [x for x in moves if self._meets(x, walls=False)]
         few = [x for x in self.variables if x.size <= FEW and not x.integer]
-        few = [
-            x
-            for x in few
-            if not any(x in block and any(y not in few for y in block) for block in blocks)
-        ]
+        with_effects = {x for block in blocks if not set(block) <= set(few) for x in block}
+        few = [x for x in few if x not in with_effects]
         steps: list[Step] = [moves[x] for x in apart]
         joined = [x for x in self.variables if x not in apart and (x in unknown or x in few)]
         for group in self._grouped(joined, self._are_tied):
@@ -133,9 +130,7 @@ class Plan:
         """Whether they share a piece, other than as the location and the scale of a square."""
         names, others = {x.name for x in group}, {x.name for x in other}
         if set(self.density.opaque_terms(names)) & set(self.density.opaque_terms(others)):
-            return any(not self.is_exact(x) for x in group) and any(
-                not self.is_exact(x) for x in other
-            )
+            return True
         for piece in self.density.compact(names):
             if piece.holds(others):
                 powers = factored(piece.expression)[1]

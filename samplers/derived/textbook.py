@@ -12,11 +12,21 @@ from .steps.conjugate import Conjugate, Statistic, coefficients
 from .steps.discrete import Tabulated, owner
 from .steps.gaussian import Gaussian
 from .symbolic.affine import two_forms
-from .symbolic.algebra import ONE, ZERO, combination, factored, monomial, multiply, summands
+from .symbolic.algebra import (
+    ONE,
+    ZERO,
+    as_number,
+    combination,
+    factored,
+    monomial,
+    multiply,
+    summands,
+)
 from .symbolic.calculus import derivative
 from .symbolic.nodes import Data, Node, Read, Sum, Variable, is_call, total_of, variable_of, walk
 from .symbolic.pieces import Piece
 from .symbolic.printing import (
+    POWER,
     Formula,
     Printer,
     Term,
@@ -31,6 +41,8 @@ from .symbolic.printing import (
 from .symbolic.rows import substitute
 
 SHOWN = 4  # values of an unnamed array
+
+type Natural = tuple[list[Term], list[Term]]  # of a Normal's precision, and of that times its mean
 
 
 @dataclass
@@ -65,9 +77,8 @@ class Textbook:
         arrays = dict(self.density.anonymous.values())
         for key, name in self.show.names.items():
             if (array := arrays.get(key, getattr(key, "values", None))) is not None:  # type: ignore[call-overload]
-                first = ", ".join(f"{x:.4g}" for x in array.flat[:SHOWN]) + ", ..." * (
-                    array.size > SHOWN
-                )
+                first = ", ".join(f"{x:.4g}" for x in array.flat[:SHOWN])
+                first += ", ..." if array.size > SHOWN else ""
                 yield f"{name} = [{first}], an unnamed array of shape {array.shape}"
         if self.by_element:
             yield "For one element of an array, sums run over its own rows, and n counts them."
@@ -150,8 +161,8 @@ class Textbook:
         (x,), notes = step.variables, _truncation(step.variables[0]) if step.bounded else []
         precision, linear = list[Term](), list[Term]()
         for piece in self.density.holding([x.name]):
-            for into, terms in self._normal_terms(piece, x, notes, step.form.is_diagonal):
-                (precision if into == "precision" else linear).extend(terms)
+            more = self._normal_terms(piece, x, notes, step.form.is_diagonal)
+            precision, linear = precision + more[0], linear + more[1]
         q, h = total(precision), total(linear)
         if step.form.is_diagonal:
             family, mean = "Normal", over(h, q)
@@ -160,48 +171,69 @@ class Textbook:
         mean = h if h.text == "0" else mean or h
         return Law(words(x.name), family, {"mean": mean, "precision": q}, notes)
 
-    def _normal_terms(
-        self, piece: Piece, x: Variable, notes: list[str], diagonal: bool
-    ) -> Iterator[tuple[str, list[Term]]]:
-        """For w a b, with a = a1 x + a0 and b likewise."""
-        w, a, b = two_forms(piece, [x.name])
-        a0, b0 = (substitute(each, {x.name: ZERO}) for each in (a, b))
-        read = owner(piece, x.name)
-        if read and (diagonal or read == Read(x)):
-            a1, b1, piece = derivative(a, read), derivative(b, read), piece.to(read.index)
-            found = self.terms([piece.of(multiply(-2, w, a1, b1))], x.size)
-            wrap = (lambda f: applied("diag", f) if f else words("I")) if not diagonal else None
-            yield "precision", [(c, wrap(f) if wrap else f) for c, f in found]
-            for slope, offset in (multiply(w, a1), b0), (multiply(w, b1), a0):
-                if slope != ZERO and offset != ZERO:
-                    size = abs(factored(slope)[0])
-                    pull = piece.of(multiply(1 / size, slope, offset))
-                    yield "linear", self.terms([pull], x.size, size)
-            return
+    def _normal_terms(self, piece: Piece, x: Variable, notes: list[str], diagonal: bool) -> Natural:
+        """For a piece w a b, with a = a1 x + a0 and b likewise."""
+        w, *forms = two_forms(piece, [x.name])
+        if (read := owner(piece, x.name)) and (diagonal or read == Read(x)):
+            precision, linear = self._by_element(piece.of(w).to(read.index), forms, read, x)
+            if not diagonal:
+                precision = [(c, applied("diag", f) if f else words("I")) for c, f in precision]
+            return precision, linear
         graph = self.density.graph
         if matrix := next((n for n in sorted(w.variables) if wishart.is_wishart(graph, n)), None):
-            count = piece.rows / x.size / x.shape[-1]
-            residual = self.show(multiply(-1, a0, derivative(a, _leaves(a, x)[0])))
-            yield "precision", [(count, words(matrix))]
-            summed = applied("sum", residual) if count > 1 else residual
-            yield "linear", [(1, times([words(matrix), summed], " @ "))] * (a0 != ZERO)
-            return
-        (a1, left), (b1, right) = (self._design(each, x, notes) for each in (a, b))
-        for one, other, slope, design in (a1, b0, b1, (left, right)), (b1, a0, a1, (right, left)):
-            for into, factor, matrix_or_none, sign in (
-                ("precision", slope, design[1], -1),
-                ("linear", other, None, 1),
-            ):
-                scale, powers = factored(multiply(sign, w, one, factor))
-                if scale and design[0]:
-                    common = self.show.product({f: p for f, p in powers.items() if f.uniform})
-                    rest = self.show.product({f: p for f, p in powers.items() if not f.uniform})
-                    if matrix_or_none:
-                        chain = [rest and applied("diag", rest), matrix_or_none]
-                    else:
-                        chain = [(rest or figure(1)).within(2)]
-                    product = times([design[0].transposed(), *chain], " @ ")
-                    yield into, [(scale, times([common, product]))]
+            return self._given_wishart(words(matrix), forms[0], piece.rows, x, notes)
+        return self._by_matrix(w, forms, x, notes)
+
+    def _by_element(self, weight: Piece, forms: list[Node], read: Read, x: Variable) -> Natural:
+        w, linear = weight.expression, list[Term]()
+        for one, other in forms, forms[::-1]:
+            slope, offset = multiply(w, derivative(one, read)), _offset(other, x)
+            if slope != ZERO and offset != ZERO:
+                size = abs(factored(slope)[0])
+                linear += self.terms([weight.of(multiply(1 / size, slope, offset))], x.size, size)
+        curvature = multiply(-2, w, *(derivative(form, read) for form in forms))
+        return self.terms([weight.of(curvature)], x.size), linear
+
+    def _given_wishart(
+        self, matrix: Formula, form: Node, rows: int, x: Variable, notes: list[str]
+    ) -> Natural:
+        """Where x is the mean or the value of a multivariate Normal with that precision."""
+        first, *others = _leaves(form, x)
+        slope, order = derivative(form, first), self.density.variables[matrix.text].shape[0]
+        evenly = np.ptp(np.bincount(first.index)) == 0 and x.shape[-1:] == (order,)
+        if others or total_of(first) or as_number(slope) not in (1, -1) or not evenly:
+            design, offset = words(self.show.fresh((form, x), "A")), self.show(_offset(form, x))
+            weighted = [design.transposed(), applied("blocks", matrix)]
+            notes.append(f"{design.text} is the matrix of {x.name} in {self.show(form).text}")
+            return [(1, times([*weighted, design], " @ "))], [
+                (-1, times([*weighted, offset], " @ "))
+            ]
+        count, other = rows / x.size / order, multiply(-1, slope, _offset(form, x))
+        summed = applied("sum", self.show(other)) if count > 1 else self.show(other)
+        return [(count, matrix)], [(1, times([matrix, summed], " @ "))] if other != ZERO else []
+
+    def _by_matrix(self, w: Node, forms: list[Node], x: Variable, notes: list[str]) -> Natural:
+        designs = [self._design(form, x, notes) for form in forms]
+        precision, linear = list[Term](), list[Term]()
+        for one, other in (0, 1), (1, 0):
+            (slope, left), (other_slope, right) = designs[one], designs[other]
+            if left and right:
+                precision.append(self._sandwich(left, multiply(-1, w, slope, other_slope), right))
+            if left:
+                linear.append(self._sandwich(left, multiply(w, slope, _offset(forms[other], x))))
+        return precision, linear
+
+    def _sandwich(self, left: Formula, middle: Node, right: Formula | None = None) -> Term:
+        """left' middle, or left' diag(middle) right, with common factors taken to the front."""
+        scale, powers = factored(middle)
+        common = self.show.product({x: p for x, p in powers.items() if x.uniform})
+        rest = self.show.product({x: p for x, p in powers.items() if not x.uniform})
+        chain = (
+            [rest and applied("diag", rest), right]
+            if right
+            else [(rest or figure(1)).within(POWER)]
+        )
+        return scale, times([common, times([left.transposed(), *chain], " @ ")])
 
     def _design(self, form: Node, x: Variable, notes: list[str]) -> tuple[Node, Formula | None]:
         """The slope of an affine form, as a factor and a matrix."""
@@ -218,6 +250,10 @@ class Textbook:
         if (note := f"{name} is the matrix of {x.name} in {self.show(form).text}") not in notes:
             notes.append(note)
         return multiply(sign), words(name)
+
+
+def _offset(form: Node, x: Variable) -> Node:
+    return substitute(form, {x.name: ZERO})
 
 
 def _cases(condition: Node) -> int:

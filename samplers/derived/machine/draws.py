@@ -129,6 +129,9 @@ def draw_truncated_normal(
         low, high = bounds[i], bounds[size + i]
         if precision[i] == 0 and linear[i] == 0:  # a uniform prior, and no data of its own
             trial = low + (high - low) * rng.random()
+        elif precision[i] == 0:  # an exponential one
+            share = rng.random() * math.expm1(-abs(linear[i]) * (high - low))
+            trial = (low if linear[i] < 0 else high) + math.log1p(share) / linear[i]
         else:
             mean, sd = linear[i] / precision[i], 1 / math.sqrt(precision[i])
             a, b = (low - mean) / sd, (high - mean) / sd

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..symbolic.algebra import ZERO, multiply
 from ..symbolic.calculus import derivative
-from ..symbolic.nodes import Call, Node, Read, Total, Variable, total_of, walk
+from ..symbolic.nodes import Call, Data, Node, Read, Total, Variable, total_of, walk
 from ..symbolic.pieces import Piece
 from .arithmetic import clear, times_by_columns, times_by_rows, times_sparse
 from .columns import KERNELS
+from .draws import HUGE, TINY
 from .loops import Loop
 from .program import TUNING, Program
 
@@ -74,7 +75,7 @@ class Writer:
 
     def store(self, values: Mapping[Variable, Node]) -> None:
         for x, value in values.items():
-            self.assign(self.address(x), value, x.size)
+            self.assign(self.address(x), value if x.is_unbounded else _inside(x, value), x.size)
         self.changed([x.name for x in values])
 
     def pointer(self, source: Variable | Total) -> str:
@@ -207,3 +208,10 @@ class Writer:
         start, staged = len(self.lines), {x: p for (n, x), p in self.staged.items() if n == rows}
         with self.block(f"for i in range({self.program.count(rows)})"):
             yield Loop(self, self.program, start, staged)
+
+
+def _inside(x: Variable, value: Node) -> Node:
+    """A value that rounds to its bound would leave the next update undefined."""
+    low = np.maximum(np.nextafter(x.low, np.inf), x.low + TINY).clip(-HUGE)
+    high = np.minimum(np.nextafter(x.high, -np.inf), x.high - TINY).clip(max=HUGE)
+    return Call("min", [Call("max", [value, Data(low)]), Data(high)])

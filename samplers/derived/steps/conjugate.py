@@ -65,7 +65,8 @@ class Conjugate(Step):
     sums: list[list[Piece]]
 
     def __post_init__(self) -> None:
-        self.variables, self.method = [self.x], "drawn exactly"
+        self.variables = [self.x]
+        self.method = "drawn exactly" + ", or by slice steps far in a tail" * self.truncated
 
     @property
     def truncated(self) -> bool:

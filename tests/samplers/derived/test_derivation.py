@@ -94,4 +94,4 @@ def test_the_command(cli):
     assert code == 0 and "v | rest ~ InverseGamma(shape 3 + 6/2" in out
     assert json.loads(cli("derive m.py:regression --json")[1])["a"]["family"] == "Normal"
     code, _, error = cli("derive m.py:three")
-    assert code == 2 and "must be a PyMC model" in error
+    assert code == 2 and "must be a pm.Model" in error

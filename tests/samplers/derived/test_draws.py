@@ -39,7 +39,7 @@ def test_a_planted_fault_in_a_jacobian_is_found(monkeypatch):
         return moves.Move(density, u, images, one_too_many, purpose)
 
     monkeypatch.setattr(hierarchy, "Move", careless)
-    assert least_p(gallery.uniform_sd(), draws=500) < RARE
+    assert least_p(gallery.not_centred(), draws=2000) < RARE
 
 
 def test_a_planted_fault_in_a_sum_is_found(monkeypatch):

@@ -123,3 +123,17 @@ def test_a_model_with_no_positive_density_is_refused():
         pm.Uniform("y", 0, pm.Beta("top", 1, 1), observed=2.0)
     with pytest.raises(ValueError, match="density is zero or undefined"):
         samplers.gibbs(model)
+
+
+def test_values_too_near_a_bound_to_be_represented_do_not_trap_a_chain():
+    with pm.Model() as model:
+        pm.Potential("bent", 1e-9 * pm.Beta("p", 0.05, 0.05) ** 2)
+    draws = samplers.gibbs(model, draws=4000, rng=1).posterior["p"].to_numpy()
+    assert_mean(draws < 1e-6, stats.beta(0.05, 0.05).cdf(1e-6))
+
+
+def test_point_masses_are_refused():
+    with pm.Model() as model:
+        pm.Censored("x", pm.Normal.dist(), lower=0, upper=None)
+    with pytest.raises(models.NotApplicableError, match="x has point masses"):
+        samplers.gibbs(model)
