@@ -66,7 +66,8 @@ def _tune(w: Pointer, size: int, log_ratio: float) -> None:
         w[_DURATION] = w[_STRIDE]
     squared = dot(moved, moved, size)
     if chance > 1e-3 and squared > 0:
-        onward = min(max(w[_ELAPSED] * dot(moved, momentum, size) / squared, -0.5), 1.5)
+        # Past a full turn the rate swings wildly, so the limits must average below ONWARD.
+        onward = min(max(w[_ELAPSED] * dot(moved, momentum, size) / squared, -1.0), 1.1)
         longer = w[_DURATION] * math.exp(gain * chance * (onward - ONWARD))
         w[_DURATION] = min(longer, MOST_LEAPS * w[_STRIDE])
         w[_STRIDE] = min(w[_STRIDE], 2 * w[_DURATION])
