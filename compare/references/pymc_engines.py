@@ -157,9 +157,9 @@ class _Nuts(Engine):
             sampler = dataclasses.replace(self._in_machine_code, initial_point_func=first_state)
         else:
             sampler = dataclasses.replace(self._in_python, _make_initial_points=first_state)
-        return nutpie.sample(
-            sampler, draws=draws, chains=1, seed=seed, progress_bar=False, blocking=False, **options
-        )
+        # Making a DataTree of a scout's trace would take longer than the scout.
+        options = options | {"progress_bar": False, "blocking": False, "return_raw_trace": True}
+        return nutpie.sample(sampler, draws=draws, chains=1, seed=seed, **options)
 
     def run(
         self, starts: Sequence[Array], draws: int, rng: np.random.Generator, **options: Any
@@ -168,7 +168,7 @@ class _Nuts(Engine):
         if scouting := "tune" in options:
             settings |= {"tune": options["tune"], "maxdepth": SCOUT_DEPTH}
         waiting = list(zip(starts, rng.integers(2**31, size=len(starts)).tolist(), strict=True))
-        chains, seconds = list[xr.DataTree](), 0.0
+        chains, seconds = list[dict[str, Array]](), 0.0
         while waiting:
             self.compiled |= len(waiting) * draws * self.steps_a_draw > MOST_PYTHON_STEPS
             _ = self._in_machine_code if self.compiled else self._in_python
@@ -178,26 +178,33 @@ class _Nuts(Engine):
             chains += _finished(jobs, TIME_LIMIT - seconds)
             waiting, seconds = waiting[count:], seconds + time.perf_counter() - started
             if not scouting:
-                self.steps_a_draw = float(chains[-1]["sample_stats"]["n_steps"].mean())
+                self.steps_a_draw = float(chains[-1]["n_steps"][-draws:].mean())
 
-        def joined(group: str, name: str) -> Array:
-            return np.concatenate([chain[group][name].to_numpy() for chain in chains])
-
-        names = [
-            str(x) for x, value in chains[0]["sample_stats"].data_vars.items() if value.ndim == 2
-        ]
-        statistics = {x: (("chain", "draw"), joined("sample_stats", x)) for x in names}
-        steps = sum(joined(x, "n_steps").sum() for x in ("sample_stats", "warmup_sample_stats"))
-        work = float(steps) * (CALL_WORK + self.element_work)
-        kept, warmup = (joined(x, "variables") for x in ("posterior", "warmup_posterior"))
+        columns = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
+        warmup, kept = np.split(columns.pop("variables"), [-draws], axis=1)
+        statistics = {name: (("chain", "draw"), x[:, -draws:]) for name, x in columns.items()}
+        work = float(columns["n_steps"].sum()) * (CALL_WORK + self.element_work)
         return Run(kept, warmup, xr.Dataset(statistics), work, seconds)
 
 
-def _finished(jobs: list[Any], seconds: float) -> list[xr.DataTree]:
+def _columns(trace: Any) -> dict[str, Array]:
+    """One chain's variables and statistics, warm-up included."""
+    import pyarrow as pa
+
+    (draws,), (statistics,) = (map(pa.record_batch, x) for x in trace.get_arrow_trace())
+    variables = draws.column("variables").flatten().to_numpy().reshape(draws.num_rows, -1)
+    scalars = (x.name for x in statistics.schema if pa.types.is_primitive(x.type))
+    named = (x for x in scalars if x not in ("chain", "draw") and not statistics[x].null_count)
+    return {"variables": variables} | {
+        name: statistics.column(name).to_numpy(zero_copy_only=False) for name in named
+    }
+
+
+def _finished(jobs: list[Any], seconds: float) -> list[dict[str, Array]]:
     deadline, done = time.perf_counter() + seconds, []
     try:
         for job in jobs:
-            done.append(job.wait(timeout=max(deadline - time.perf_counter(), 1e-3)))
+            done.append(_columns(job.wait(timeout=max(deadline - time.perf_counter(), 1e-3))))
     except TimeoutError:
         raise SamplingError(f"it did not finish in {TIME_LIMIT:.0f} seconds") from None
     except RuntimeError as error:

@@ -110,7 +110,8 @@ def guesses(
     faults = list(dict.fromkeys(_suiting(sizes, chain)))
     if fitted:
         faults = [fault for fault in faults if fault not in FITTED]
-        faults.insert(len(faults) if chain.rejects or "point mass" in sizes else 0, "conditional")
+        evident = sum(fault in ("clipping", "stale-values") for fault in faults)
+        faults.insert(len(faults) if chain.rejects else evident, "conditional")
     faults = faults[:MOST_GUESSES]
     explored = chain.independent and "unvisited tail" not in sizes
     # No test on draws can rule poor exploration out.

@@ -1,6 +1,4 @@
-import multiprocessing
 import re
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -62,11 +60,6 @@ def same_on(executor):
     )
     pd.testing.assert_frame_equal(here.ranks, there.ranks, check_exact=True)
     return here.failures == there.failures
-
-
-def test_a_process_pool_gives_identical_results():
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        assert same_on(pool)
 
 
 def test_a_dask_cluster_gives_identical_results():

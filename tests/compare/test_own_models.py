@@ -24,7 +24,7 @@ with pm.Model() as model:
     pm.Normal("y", pm.Normal("mu"), 1, observed=[1.2, -0.3, 2.5, 0.7])
 
 def sample(data, rng):
-    return {"mu": rng.normal(data["y"].sum() / 5, 1, (1, 40))}
+    return {"mu": rng.normal(data["y"].sum() / 5, 1, (1, 200))}
 """
 
 
@@ -143,7 +143,7 @@ def test_the_commands_take_it(cli):
     Path("mine.py").write_text(SOURCE)
     code, out, _ = cli("compare --pymc mine.py:model --json --seed 1")
     assert code == 0 and {"gibbs", "metropolis", "cavi", "pymc"} <= set(json.loads(out)["fits"])
-    code, out, _ = cli("calibrate mine.py:sample --pymc mine.py:model --runs 200")
+    code, out, _ = cli("calibrate mine.py:sample --pymc mine.py:model --runs 200 --seed 1")
     assert code == 1 and "too wide" in " ".join(out.split())
     code, _, err = cli("compare normal --pymc mine.py:model")
     assert code == 2 and "exactly one of" in err
