@@ -245,10 +245,11 @@ class Blame:
         return bool(np.median(np.abs(levels - levels[:, :1])[:, 1:]) < SAME_LEVEL)
 
     def _or_hastings(self, found: list[Explanation], name: str) -> list[Explanation]:
-        """Behind an accept step, a tilt of no known size is what a wrong Hastings ratio gives."""
-        if not self._rejects(name) or any(x.size in x.hypothesis.named for x in found):
+        """Behind an accept step, a wrong Hastings ratio gives a power, or a tilt of any size."""
+        named = [x for x in found if x.size in x.hypothesis.named]
+        if not self._rejects(name) or any("shape" not in x.faults for x in named):
             return found
-        return [replace(found[0], faults=("hastings", *found[0].faults)), *found[1:]]
+        return [replace(x, faults=("hastings", *x.faults)) for x in found]
 
     def _hypotheses(self, seen: Seen, family: Family | None) -> Iterator[Hypothesis]:
         lattice, rejects = seen.lattice, self._rejects(seen.lattice.name)
