@@ -246,10 +246,14 @@ class Blame:
 
     def _or_hastings(self, found: list[Explanation], name: str) -> list[Explanation]:
         """Behind an accept step, a wrong Hastings ratio gives a power, or a tilt of any size."""
-        named = [x for x in found if x.size in x.hypothesis.named]
-        if not self._rejects(name) or any("shape" not in x.faults for x in named):
+        if not self._rejects(name):
             return found
-        return [replace(x, faults=("hastings", *x.faults)) for x in found]
+        return [
+            replace(x, faults=("hastings", *x.faults))
+            if "shape" in x.faults or x.size not in x.hypothesis.named
+            else x
+            for x in found
+        ]
 
     def _hypotheses(self, seen: Seen, family: Family | None) -> Iterator[Hypothesis]:
         lattice, rejects = seen.lattice, self._rejects(seen.lattice.name)

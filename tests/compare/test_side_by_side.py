@@ -121,7 +121,7 @@ def test_the_closed_form_judges_alone_when_pymc_fails(monkeypatch, fault):
 def test_at_large_lam_pymc_fails_and_no_sampler_is_blamed(monkeypatch):
     monkeypatch.setattr(pymc_engines, "TIME_LIMIT", 1)
     report = compare.side_by_side(
-        Smoother(Smoother.example()[:300], 1e6), samplers=["gibbs"], draws=100, rng=1
+        Smoother(Smoother.example()[:30], 1e9), samplers=["gibbs"], draws=100, rng=1
     )
     assert report.verdict == "inconclusive" and "PyMC failed" in report.notes[0]
 
@@ -134,7 +134,8 @@ def test_a_users_own_pymc_model():
     report = compare.side_by_side(model, rng=1)
     assert statuses(report) == {"pymc": "reference", "gibbs": "agrees", "metropolis": "agrees"}
     free = report.fits["metropolis"].posterior.to_dataset().drop_vars("variance")
-    assert compare.check(free.assign(sd=free["sd"] ** 2), model).verdict == "differs"
+    wrong, reference = free.assign(sd=free["sd"] ** 2), report.whole_fits["pymc"]
+    assert compare.check(wrong, reference, var_names=["sd", "beta"]).verdict == "differs"
 
 
 def test_a_pymc_model_with_a_discrete_variable():

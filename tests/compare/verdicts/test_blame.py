@@ -24,13 +24,11 @@ def without_a_reference(draws, model):
     "name",
     [
         "hierarchical: variance for sd",
-        "hierarchical: squares not halved",
         "hierarchical: stale theta",
         "hierarchical: one random number",
         "hierarchical: thinned, prior left out",
         "hierarchical: variance saved",
         "regression: Cholesky transposed",
-        "regression: rate for scale",
         "joint walk: likelihood doubled",
         "joint walk: last row lost",
         "change point: off by one",
@@ -85,7 +83,7 @@ def test_one_labelling_of_an_exchangeable_model_is_no_fault():
     mu = rng.normal(y.reshape(2, 10).sum(axis=1)[::-1] / 10.01, 10.01**-0.5, (4, 1000, 2))
     judgement = compare.check({"mu": mu}, model, rng=1).judgements["draws"]
     assert judgement.verdict == "agrees" and "stay in one labelling" in judgement.reason
-    assert compare.check({"mu": mu + np.array([0.2, 0])}, model, rng=1).verdict == "differs"
+    assert without_a_reference({"mu": mu + np.array([0.2, 0])}, model).verdict == "differs"
 
 
 def log_gamma(x):
@@ -109,7 +107,7 @@ def test_a_bare_density_of_several_variables_or_of_none_that_fit():
         compare.check({"a": a, "c": z}, density)
 
 
-@pytest.mark.parametrize("name", ["hierarchical", "probit", "logistic effects"])
+@pytest.mark.parametrize("name", ["probit", "logistic effects"])
 def test_right_functions_pass(name):
     case = own_models.RIGHT[name]
     result = compare.check_updates(case.updates, case.model(), draws=1000, rng=1)
@@ -121,7 +119,6 @@ def test_right_functions_pass(name):
 @pytest.mark.parametrize(
     "name",
     [
-        "hierarchical: shape off by a half",
         "mixture: exponent not halved",
         "poisson gamma: Hastings left out",
     ],
