@@ -121,7 +121,7 @@ def test_the_closed_form_judges_alone_when_pymc_fails(monkeypatch, fault):
 def test_at_large_lam_pymc_fails_and_no_sampler_is_blamed(monkeypatch):
     monkeypatch.setattr(pymc_engines, "TIME_LIMIT", 1)
     report = compare.side_by_side(
-        Smoother(Smoother.example()[:30], 1e9), samplers=["gibbs"], draws=100, rng=1
+        Smoother(Smoother.example()[:30], 1e6), samplers=["gibbs"], draws=100, rng=1
     )
     assert report.verdict == "inconclusive" and "PyMC failed" in report.notes[0]
 
