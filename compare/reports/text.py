@@ -1,8 +1,9 @@
 """What a report says, as parts for the terminal and the page."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from .documents import Card, Heading, Notes, Part, Picture, Table
 from .look import MOST_ROWS, WORST_ROWS, base_name, colours
 from .output import printable
 
+WIDEST_START = 60  # characters
 _SHORT = {"inconclusive": "inconcl.", "approximate": "approx.", "reference": "ref."}
 
 
@@ -248,7 +250,7 @@ def _variational(report: Outcome) -> Iterator[Part]:
         yield Notes(f"Factors of {name}", lines)
         cells = [
             [
-                f"{index}: " + ", ".join(f"{key}={brief(x)}" for key, x in run.start.items()),
+                _start(index, run.start),
                 f"{run.elbo[-1]:.6f}",
                 str(len(run.elbo)),
                 ("kept" if run is fit.best else "") if run.converged else "unconverged",
@@ -256,6 +258,13 @@ def _variational(report: Outcome) -> Iterator[Part]:
             for index, run in enumerate(fit.runs, 1)
         ]
         yield Table(f"Starts of {name}", [f"{name} start", "ELBO", "iterations", ""], [("", cells)])
+
+
+def _start(index: int, start: Mapping[str, Any]) -> str:
+    """By its values if they suit a table's cell, which a derived fit's factors do not."""
+    text = ", ".join(f"{key}={brief(x)}" for key, x in start.items())
+    nested = any(isinstance(x, Mapping) for x in start.values())
+    return str(index) if nested or len(text) > WIDEST_START else f"{index}: {text}"
 
 
 def _settings(report: Outcome) -> Notes:

@@ -126,6 +126,12 @@ def test_at_large_lam_pymc_fails_and_no_sampler_is_blamed(monkeypatch):
     assert report.verdict == "inconclusive" and "PyMC failed" in report.notes[0]
 
 
+def test_a_derived_fits_starts_are_not_spelled_out():
+    fit = samplers.cavi(Normal(X, mu0=0, a0=2, b0=2).pymc(), rng=1)
+    text = str(compare.check(fit, Normal(X, mu0=0, a0=2, b0=2)))
+    assert "draws start" in text and "{" not in text
+
+
 def test_a_users_own_pymc_model():
     with pm.Model() as model:
         sd = pm.HalfNormal("sd", 2)
