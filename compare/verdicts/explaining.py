@@ -83,6 +83,17 @@ def _agrees(reference: Reference, draws: Draws) -> bool:
     return bool(examine(bin_against(reference, mended), mended.ess, MISFIT)["p"].min() > MISFIT)
 
 
+def _tested_against(
+    reference: Reference, found: Differences, row: int, candidates: list[repairs.Repair]
+) -> list[Cause]:
+    return repairs.tested(
+        candidates,
+        found.draws,
+        lambda x: repairs.misfit(found, row, x),
+        lambda x: _agrees(reference, x),
+    )
+
+
 def _mistaken_column(
     fit: Fit,
     row: int | None,
@@ -95,12 +106,7 @@ def _mistaken_column(
         with np.errstate(all="ignore"):
             candidates = list(repairs.column_repairs(draws, draws.layout.owner(row)))
         candidates += repairs.matched_by_medians(found, draws.layout.owner(row))
-        return repairs.tested(
-            candidates,
-            draws,
-            lambda x: repairs.misfit(found, row, x),
-            lambda x: _agrees(reference, x),
-        )
+        return _tested_against(reference, found, row, candidates)
     if density is None or density.lacking:
         return []
     names = [draws.layout.owner(x.row) for x in density.impossible]
@@ -112,8 +118,9 @@ def _mistaken_column(
 
     def screen(mended: Draws) -> float:
         """Below the limit only for a repair that raises the density, and lower the more it does."""
-        gain = 1e3 if height == -np.inf else _height(model, mended) - height
-        return -np.arcsinh(gain) if _height(model, mended) > max(height, -np.inf) else np.inf
+        if (raised := _height(model, mended)) <= height:
+            return np.inf
+        return float(-np.arcsinh(1e3 if height == -np.inf else raised - height))
 
     mends = lambda x: DensityEvidence(model, Fit.of(x)).least_p > MISFIT  # noqa: E731
     return repairs.tested(candidates, draws, screen, mends, limit=0.0, most=3)
@@ -148,12 +155,7 @@ def _marginal_causes(
         candidates = list(repairs.marginal_repairs(found, row, chain))
     if isinstance(reference, ExactReference) and fit.draws.layout.size == 1:
         candidates += repairs.temperings(name, reference.exact.marginals.get(name))
-    return repairs.tested(
-        candidates,
-        found.draws,
-        lambda x: repairs.misfit(found, row, x),
-        lambda x: _agrees(reference, x),
-    )
+    return _tested_against(reference, found, row, candidates)
 
 
 def _of_ranks(findings: Sequence[Finding]) -> list[Cause]:
