@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from truedraw.models import Layout, Model
+from truedraw.models import Exact, Layout, Model
 
 from ..draws.fits import Fit, prepare
 from ..draws.forms import Draws
@@ -46,6 +46,7 @@ class ReferenceSet:
     labelling: Labelling | None = None
     untried: list[runs.MakeEngine] = field(default_factory=list)  # samplers that could take over
     quantities: Quantities | None = None
+    plain_exact: Exact | None = None  # with its marginals, which adding quantities drops
 
     @classmethod
     def for_model(cls, model: Model, closed_form: bool = True) -> "ReferenceSet":
@@ -65,6 +66,8 @@ class ReferenceSet:
             self.quantities = added = Quantities.of(functions, self.layout, names)
             if names:  # the other variables are still read, as the functions may need them
                 self.optional = lambda held: set(self.known) - set(names)
+            exacts = (x.exact for x in self.shown if isinstance(x, ExactReference))
+            self.plain_exact = next(exacts, None)
             self.shown = [
                 replace(x, exact=added.added_to_exact(x.exact), derived=frozenset(functions))
                 for x in self.shown
@@ -85,7 +88,7 @@ class ReferenceSet:
     def _conventional(self, draws: Draws) -> tuple[Draws, list[str]]:
         sharpest = self.shown[-1] if self.shown else None
         if isinstance(sharpest, ExactReference):
-            return conventions.to_laws(draws, sharpest.exact)
+            return conventions.to_laws(draws, self.plain_exact or sharpest.exact)
         if self.model is None:
             return (
                 conventions.to_other_draws(draws, sharpest.fit.draws) if sharpest else (draws, [])

@@ -155,3 +155,10 @@ def test_a_subclass_is_told_what_it_lacks():
 
     with pytest.raises(TypeError, match="pymc"):
         Bare()
+
+
+def test_angles_are_still_converted_beside_quantities():
+    law = stats.wrapcauchy(0.4, loc=1)
+    x = law.rvs((4, 500), random_state=0) - 2 * np.pi
+    report = compare.check({"x": x}, law, quantities={"cosine": lambda v: np.cos(v["x"])})
+    assert report.verdict == "agrees"
