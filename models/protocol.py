@@ -4,7 +4,6 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -40,12 +39,28 @@ class Model(ABC):
     def pymc(self) -> PymcModel:
         """The PyMC declaration."""
 
-    @cached_property
+    @property
     def graph(self) -> "Graph":
         """The declaration's log density, its terms, and which variables share a term."""
+        graph: Graph | None = self.__dict__.get("_graph")
+        if graph is None or not graph.is_current:
+            self._store(_graph=(graph := self._new_graph()))
+        return graph
+
+    def _new_graph(self) -> "Graph":
         from .graph.declaration import Graph
 
         return Graph(self.pymc())
+
+    def require_no_point_masses(self) -> None:
+        """No continuous step lands on one, and no density describes it."""
+        from .graph.atoms import with_point_masses
+
+        if atomic := with_point_masses(self.graph.model):
+            raise NotApplicableError(
+                f"{atomic[0]} has point masses, on which a continuous step never lands (declare a "
+                "continuous variable, and clip or switch it in a pm.Deterministic)"
+            )
 
     def aids(self) -> Aids | None:
         """Starts, scaling and shortcuts for NUTS."""
@@ -251,7 +266,7 @@ class Model(ABC):
         self.__dict__.update(fields)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "graph"}
+        return {key: value for key, value in self.__dict__.items() if key != "_graph"}
 
     def __repr__(self) -> str:
         parts = [

@@ -3,7 +3,7 @@
 import pickle
 import sys
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -37,8 +37,7 @@ class _Wrapped(Model):
     declared: PymcModel
     replaced: Values = field(default_factory=dict)
 
-    @cached_property
-    def graph(self) -> "Graph":
+    def _new_graph(self) -> "Graph":
         from .graph.declaration import Graph
 
         return Graph(self.declared, self.replaced)

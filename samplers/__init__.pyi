@@ -21,7 +21,6 @@ from .interfaces import MeanField as MeanField
 from .interfaces import Target as Target
 from .iterative.cavi import CaviFit as CaviFit
 from .iterative.cavi import CaviRun as CaviRun
-from .iterative.cavi import ConvergenceWarning as ConvergenceWarning
 from .iterative.cavi import cavi as cavi
 from .iterative.gauss_seidel import Solution as Solution
 from .iterative.gauss_seidel import gauss_seidel as gauss_seidel
@@ -29,3 +28,4 @@ from .mcmc.gibbs import conditionals as conditionals
 from .mcmc.gibbs import gibbs as gibbs
 from .mcmc.metropolis import metropolis as metropolis
 from .registry import methods as methods
+from .runtime.mixing import ConvergenceWarning as ConvergenceWarning

@@ -4,13 +4,17 @@ Functions that are all jitted with numba run with no Python in the loop. Plain o
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from truedraw.models import Layout
-from truedraw.models.aliases import Array, Distribution
+from truedraw.models.aliases import Array, Distribution, Values
+
+from .runtime import starts
+from .runtime.mixing import Mixing
 
 type Start = Callable[[np.random.Generator], Any]
 type Update = Callable[[np.random.Generator, Array, Array], None]
@@ -40,9 +44,8 @@ class Conditionals:
     and `supports(state)` vets one that the user gave. `thin` sweeps make a draw. `proposed` names
     a variable that moves by a Metropolis step.
 
-    `whole` does what the updates do in turn, in one function. `warm_up(data, draws)` may tune
-    `data`, and yields the numbers of draws to make between its changes. `complete(states)` fills
-    in, for rows of states, the variables that others determine.
+    `whole` does what the updates do in turn, in one function. `complete(states)` fills in, for rows
+    of states, the variables that others determine. A sampler that tunes itself has a `guide`.
     """
 
     sweep: Mapping[Any, Update] | Update
@@ -54,8 +57,8 @@ class Conditionals:
     thin: int = 1
     proposed: str | None = None
     whole: Update | None = None
-    warm_up: Callable[[Array, int], Iterator[int]] = lambda *_: iter(())
     complete: Callable[[Array], None] | None = None
+    guide: Callable[["Request"], "Course"] | None = None
 
     @property
     def updates(self) -> dict[Any, Update]:
@@ -72,6 +75,62 @@ class Conditionals:
         if self.complete:
             self.complete(state[None])
         return {key: value[()] for key, value in self.layout.split(state).items()}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A run of a Gibbs sampler that is asked for. `thin` is None if the sampler may choose it.
+
+    `given` has the values at which the user wants each chain to start.
+    """
+
+    rng: np.random.Generator
+    given: Sequence[Mapping[str, Any]]
+    draws: int
+    tune: int
+    thin: int | None
+    cores: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a chain begins. `windows` yields the numbers of draws in each stretch of warm-up, and
+    may change `state` and `data` in between. A draw of warm-up is `tuning_thin` sweeps.
+    """
+
+    state: Array
+    data: Array
+    windows: Iterator[int]
+    tuning_thin: int
+
+
+@dataclass
+class Course:
+    """How a request is to be met. `seconds` were spent sampling to find that out.
+
+    This one takes a sampler as it is. `doubts` are reasons not to use the draws.
+    """
+
+    sampler: Conditionals
+    request: Request
+    thin: int
+    seconds: float = 0.0
+    doubts: list[str] = field(default_factory=list)
+
+    def launch(self, rng: np.random.Generator, chain: int) -> Launch:
+        sampler, given = self.sampler, self.request.given[chain]
+        state = starts.overlay(sampler.layout, sampler.start(rng), given)
+        if not sampler.supports(state):
+            raise ValueError(f"init is outside the model's support: {dict(given)}")
+        return Launch(state, np.array(sampler.data, dtype=float).ravel(), iter(()), self.thin)
+
+    def context(self) -> AbstractContextManager[Any]:
+        """Within which the chains are to run."""
+        return nullcontext()
+
+    def revised(self, draws: Values, data: Sequence[Array], mixing: Mixing) -> "Course | None":
+        """Another course, if the draws or the chains' `data` show that this one would not do."""
+        return None
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,14 @@
 """Summaries of draws, with ArviZ's R-hat, effective sample sizes and Monte Carlo error."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from scipy import special
 
 from truedraw.models import Layout
 from truedraw.models.aliases import Array, Distribution
+from truedraw.samplers.runtime.mixing import bulk_and_folded, ess_of, r_hat_limit, r_hat_of, split
 
 from .blocks import row_blocks
 from .forms import Draws
@@ -56,53 +55,19 @@ def _summarise(values: Array, prob: float) -> dict[str, Array]:
     }
     if values.shape[2] < 8:
         return columns | {name: np.full(len(values), np.nan) for name in COLUMNS[4:]}
-    split = _split(values)
-    bulk = _normal_scores(split)
-    centre = middle if split.size == values.size else np.median(split, axis=(1, 2))[:, None]
-    folded = _normal_scores(np.abs(split - centre[..., None]))
-    tails = [_ess(split <= limit[:, None, None]) for limit in quantiles[5:]]
+    halves = split(values)
+    medians = middle[:, 0] if halves.size == values.size else np.median(halves, axis=(1, 2))
+    bulk, folded = bulk_and_folded(halves, medians)
+    tails = [ess_of(halves <= limit[:, None, None]) for limit in quantiles[5:]]
     diagnostics = {
-        "r_hat": np.fmax(*(array_stats.rhat(x, method="identity") for x in (bulk, folded))),
-        "ess_bulk": _ess(bulk),
+        "r_hat": r_hat_of(bulk, folded),
+        "ess_bulk": ess_of(bulk),
         "ess_tail": np.minimum(*tails),
-        "mcse": columns["sd"] / np.sqrt(_ess(_split(unit.reshape(values.shape)))),
+        "mcse": columns["sd"] / np.sqrt(ess_of(split(unit.reshape(values.shape)))),
     }
     # ArviZ credits a constant with a full ESS, and overlooks an infinity.
     usable = (span[:, 0] > 0) & np.isfinite(span[:, 0])
     return columns | {name: np.where(usable, x, np.nan) for name, x in diagnostics.items()}
-
-
-def _ess(split: Array) -> Array:
-    return np.asarray(array_stats.ess(split, method="identity"))
-
-
-def _split(values: Array) -> Array:
-    """Each chain as two halves."""
-    half = values.shape[2] // 2
-    if values.shape[2] % 2:
-        values = np.delete(values, half, axis=2)
-    return values.reshape(len(values), -1, half)
-
-
-@lru_cache(maxsize=2)
-def _blom_scores(count: int) -> Array:
-    return np.asarray(special.ndtri((np.arange(1, count + 1) - 3 / 8) / (count + 1 / 4)))
-
-
-def _normal_scores(values: Array) -> Array:
-    """Rank normalisation within each row, with ties at their average rank."""
-    flat = values.reshape(len(values), -1)
-    count, result = flat.shape[1], np.empty_like(flat)
-    for row, out in zip(flat, result, strict=True):
-        order = row.argsort()
-        ordered = row[order]
-        edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-        if len(edges) > count:
-            out[order] = _blom_scores(count)
-        else:
-            ranks = (edges[:-1] + edges[1:] + 1) / 2
-            out[order] = special.ndtri((ranks - 3 / 8) / (count + 1 / 4)).repeat(np.diff(edges))
-    return result.reshape(values.shape)
 
 
 def summarise_laws(laws: Mapping[str, Distribution], layout: Layout, prob: float) -> pd.DataFrame:
@@ -127,8 +92,7 @@ def least_ess(summary: pd.DataFrame) -> float:
 def mixing_problems(summary: pd.DataFrame, chains: int, needed: float) -> list[str]:
     """What R-hat and ESS have against these draws."""
     problems = []
-    # Short chains in number raise R-hat by chance, so the usual 1.01 gets that much slack.
-    limit = np.minimum(1.1, 1.01 + 2 * chains / summary["ess_bulk"])
+    limit = r_hat_limit(chains, summary["ess_bulk"])
     if (over := summary["r_hat"][summary["r_hat"] > limit]).size:
         problems.append(f"the chains have not mixed (R-hat {over.max():.3g} for {over.idxmax()})")
     if (ess := summary["ess_bulk"]).min() < needed:

@@ -26,6 +26,12 @@ MOST_PYTHON_STEPS = 150_000  # gradients, which take about as long as compiling
 CALL_WORK, PYTHON_CALL_WORK, ELEMENT_WORK = 2e-6, 2e-5, 1e-8
 SCOUT_DEPTH = 5  # a scout far from any mode would otherwise take 1,000 steps a draw
 STEPS_A_SWEEP = 20  # evaluations that PyMC's own samplers spend on the continuous variables
+# Those that every draw has. Others, such as a divergence's details, come only in some chains.
+NUTS_STATISTICS = (
+    *("depth", "maxdepth_reached", "index_in_trajectory", "logp", "energy", "energy_error"),
+    *("diverging", "step_size", "step_size_bar", "mean_tree_accept", "mean_tree_accept_sym"),
+    *("n_steps", "tuning", "max_energy_error", "fisher_distance", "transformation_index"),
+)
 
 
 class SamplingError(RuntimeError):
@@ -188,15 +194,16 @@ class _Nuts(Engine):
 
 
 def _columns(trace: Any) -> dict[str, Array]:
-    """One chain's variables and statistics, warm-up included."""
+    """One chain's variables and statistics, warm-up included.
+
+    This is not nutpie's public interface, so pyproject.toml bounds its version.
+    """
     import pyarrow as pa
 
     (draws,), (statistics,) = (map(pa.record_batch, x) for x in trace.get_arrow_trace())
     variables = draws.column("variables").flatten().to_numpy().reshape(draws.num_rows, -1)
-    scalars = (x.name for x in statistics.schema if pa.types.is_primitive(x.type))
-    named = (x for x in scalars if x not in ("chain", "draw") and not statistics[x].null_count)
     return {"variables": variables} | {
-        name: statistics.column(name).to_numpy(zero_copy_only=False) for name in named
+        name: statistics.column(name).to_numpy(zero_copy_only=False) for name in NUTS_STATISTICS
     }
 
 

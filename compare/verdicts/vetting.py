@@ -130,6 +130,7 @@ class ReferenceSet:
     ) -> None:
         """Run PyMC. Unless it is wanted `alone`, a derived Gibbs run takes over if it fails."""
         assert self.model is not None
+        self.model.require_no_point_masses()
         first, *others = runs.engines_for(self.model)
         vetted_by_closed_form = bool(self.trusted)
         self.untried = [] if alone or self.trusted else others

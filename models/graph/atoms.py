@@ -9,9 +9,10 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from ..aliases import PymcModel
-from .compiling import Tensor
+from .compiling import Tensor, operation
 
 _FLATTENING = scalar.Clip, scalar.Maximum, scalar.Minimum, scalar.Floor, scalar.Ceil
+_NAMED_CENSORED = "DimCensoredRV"  # by name, as importing pymc.dims is slow
 _ROUNDING = scalar.RoundHalfToEven, scalar.RoundHalfAwayFromZero
 
 
@@ -24,8 +25,8 @@ def _has_atoms(variable: Tensor) -> bool:
     """Whether a value, given its distribution's parameters, equals some number with a chance."""
     if not _is_random(variable) or not variable.dtype.startswith("float"):
         return True
-    op, inputs = variable.owner.op, variable.owner.inputs
-    if isinstance(op, CensoredRV | DiracDeltaRV):
+    op, inputs = operation(variable), variable.owner.inputs
+    if isinstance(op, CensoredRV | DiracDeltaRV) or type(op).__name__ == _NAMED_CENSORED:
         return True
     if isinstance(op, _BaseMixtureRV):
         return any(map(_has_atoms, inputs[2:]))  # after the generator and the weights
@@ -42,5 +43,5 @@ def _has_atoms(variable: Tensor) -> bool:
 
 
 def _is_random(variable: Tensor) -> bool:
-    ops = (each.owner.op for each in ancestors([variable]) if each.owner)
+    ops = map(operation, ancestors([variable]))
     return any(isinstance(op, RandomVariable | SymbolicRandomVariable) for op in ops)

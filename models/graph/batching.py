@@ -1,6 +1,10 @@
-"""A graph evaluated on many sets of values at once, by NumPy, with nothing to compile."""
+"""A graph evaluated on many sets of values at once, by NumPy, with nothing to compile.
+
+Where it is not certain that a graph means the same in a batch, PyTensor takes one set at a time.
+"""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,6 +12,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import node_rewriter, out2in
@@ -18,11 +23,26 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
 from ..aliases import Array
-from .compiling import Data, Tensor, data_leaves
+from .compiling import Data, Function, Tensor, data_leaves
 
 LOOP_WORK = 30_000  # elements that NumPy handles in the time of one pass of a Python loop
 
 type Step = Callable[..., Sequence[Any]]
+type Patterns = dict[Tensor, tuple[int | None, ...]]
+
+# No value that is handed to these decides the shape of their result, or whether it is computed.
+_FIXED_SHAPE = {
+    *("Elemwise", "CAReduce", "DimShuffle", "Blockwise", "Dot", "Join", "MakeVector", "CumOp"),
+    *("Softmax", "LogSoftmax", "Argmax", "SortOp", "ArgSortOp", "SearchsortedOp", "ExtractDiag"),
+    *("CheckAndRaise", "ViewOp", "TypeCastingOp", "ScalarFromTensor", "TensorFromScalar"),
+}
+_SHAPED_BY_LATER_INPUTS = {"Reshape", "Alloc", "SpecifyShape", "Split", "Repeat"}
+_FIRST_INDEX = {
+    "Subtensor": 1,
+    "AdvancedSubtensor": 1,
+    "IncSubtensor": 2,
+    "AdvancedIncSubtensor": 2,
+}
 
 
 def _check_as_switch(_: Any, node: Any) -> list[Tensor]:
@@ -45,15 +65,72 @@ def ready_to_batch(outputs: Sequence[Tensor]) -> list[Tensor]:
     return list(pm.pytensorf.rewrite_pregrad(switched))
 
 
-class Batched:
+def evaluator(outputs: Sequence[Tensor], patterns: Patterns) -> "Batched | OneByOne":
     """`outputs` for inputs with leading axes. A pattern has 1 for each that broadcasts, else None.
 
-    `work` is the number of elements that the last call computed: its cost, free of any clock.
+    Its `work` is the number of elements that the last call computed: a cost, free of any clock.
     """
+    if _can_batch(outputs, set(patterns)):
+        with suppress(NotImplementedError, TypeError, ValueError):  # PyTensor has no rule for it
+            return Batched(outputs, patterns)
+    return OneByOne(outputs, list(patterns))
 
-    def __init__(
-        self, outputs: Sequence[Tensor], patterns: dict[Tensor, tuple[int | None, ...]]
-    ) -> None:
+
+def _can_batch(outputs: Sequence[Tensor], varying: set[Tensor]) -> bool:
+    for node in toposort(outputs):
+        kinds = {kind.__name__ for kind in type(node.op).__mro__}
+        if "IfElse" in kinds or any(hasattr(x.type, "format") for x in node.inputs):  # or sparse
+            return False
+        places = [i for i, x in enumerate(node.inputs) if x in varying]
+        if places and not kinds & {"Shape", "Shape_i"}:
+            if not _has_fixed_shape(node, kinds, places):
+                return False
+            varying.update(node.outputs)
+    return True
+
+
+def _has_fixed_shape(node: Any, kinds: set[str], places: list[int]) -> bool:
+    """Whether the result's shape is the same, whatever the inputs in these places may hold."""
+    op = node.op
+    if kinds & _FIXED_SHAPE or getattr(op, "gufunc_signature", None):
+        return True
+    if kinds & _SHAPED_BY_LATER_INPUTS:
+        return places == [0]
+    if (first := _FIRST_INDEX.get(type(op).__name__)) is not None:  # no slice's end, and no mask
+        indices = (i for i in places if i >= first)
+        return all(i - first in op.idx_list and node.inputs[i].dtype != "bool" for i in indices)
+    if isinstance(op, OpFromGraph):
+        return _can_batch(op.inner_outputs, {op.inner_inputs[i] for i in places})
+    return "Scan" in kinds and 0 not in places and not op.info.as_while
+
+
+class OneByOne:
+    def __init__(self, outputs: Sequence[Tensor], inputs: list[Tensor]) -> None:
+        self.inputs, self.function = inputs, Function(inputs, outputs)
+        self.work_each = LOOP_WORK * (1 + len(self.function.compiled.maker.fgraph.apply_nodes) / 10)
+        self.work = 0.0
+
+    def __call__(self, data: Data, *arrays: Array) -> list[Array]:
+        cores = [x.shape[x.ndim - each.ndim :] for x, each in zip(arrays, self.inputs, strict=True)]
+        pairs = list(zip(arrays, cores, strict=True))
+        batch = np.broadcast_shapes(*(x.shape[: x.ndim - len(core)] for x, core in pairs))
+        full = [np.broadcast_to(x, batch + core) for x, core in pairs]
+        found, failure = dict[tuple[int, ...], list[Array]](), ValueError("no values were given")
+        for index in np.ndindex(batch):
+            try:
+                found[index] = self.function(data, *(np.array(x[index]) for x in full))
+            except ValueError as error:  # such as a singular matrix, which spoils only its own set
+                failure = error
+        if not found:
+            raise failure
+        self.work = self.work_each * math.prod(batch)
+        undefined = [np.full(np.shape(x), np.nan) for x in next(iter(found.values()))]
+        columns = zip(*(found.get(index, undefined) for index in np.ndindex(batch)), strict=True)
+        return [np.reshape(column, batch + np.shape(column[0])) for column in columns]
+
+
+class Batched:
+    def __init__(self, outputs: Sequence[Tensor], patterns: Patterns) -> None:
         inputs = {x: pt.tensor(dtype=x.dtype, shape=p + x.type.shape) for x, p in patterns.items()}
         self.inputs, self.outputs = list(inputs.values()), vectorize_graph(list(outputs), inputs)
         self.leaves = data_leaves(self.outputs, self.inputs)
@@ -86,8 +163,10 @@ def _step(node: Any) -> tuple[Step, bool]:
     """How to compute a node, and whether that loops in Python."""
     op = node.op
     if isinstance(op, Elemwise) and (function := _ELEMENTWISE.get(type(op.scalar_op).__name__)):
-        dtype = node.outputs[0].dtype
-        return lambda *inputs: [np.asarray(function(*inputs), dtype)], False
+        dtype = node.outputs[0].dtype  # in which it computes, lest whole numbers overflow
+        return lambda *inputs: [
+            np.asarray(function(*(np.asarray(x, dtype) for x in inputs)))
+        ], False
     storage: dict[Any, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
     thunk = op.make_thunk(node, storage, {x: [False] for x in storage}, [], impl="py")
 
@@ -165,7 +244,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Pow": _power,
     "Cast": np.asarray,
     "Identity": np.asarray,
-    "Clip": np.clip,
+    "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     "Second": lambda like, value: _broadcast(like, value)[1],
     "Softplus": lambda x: np.logaddexp(0, x),
     "Log1mexp": _log_one_minus_exp,

@@ -31,6 +31,12 @@ def plain(variable: Tensor) -> Tensor:
     return pt.as_tensor(variable, allow_xtensor_conversion=True)
 
 
+def operation(variable: Tensor) -> Any:
+    """What makes a variable, without the wrapper that batches it or names its dimensions."""
+    op = getattr(variable.owner, "op", None)
+    return getattr(op, "core_op", op)
+
+
 def lowered(outputs: Sequence[Tensor]) -> list[Tensor]:
     """Graphs with nothing of `pymc.dims` left in them, so that they vectorise and differentiate."""
     outputs = list(map(plain, outputs))
@@ -44,7 +50,8 @@ def lowered(outputs: Sequence[Tensor]) -> list[Tensor]:
 
 
 def placeholder(like: Tensor, name: str | None = None) -> Tensor:
-    return pt.tensor(name, dtype=like.type.dtype, shape=like.type.shape)
+    # Not `pt.tensor`, which parses a name such as "poly(x, 2)" as a dtype.
+    return pt.TensorType(like.type.dtype, like.type.shape)(name)
 
 
 def data_leaves(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..aliases import Array, Values
 from .aids import JACOBIAN
-from .compiling import Tensor, placeholder, plain, substituted
+from .compiling import Tensor, operation, placeholder, plain, substituted
 from .declaration import Graph
 
 
@@ -22,8 +22,7 @@ class Coordinates:
     @cached_property
     def _transform(self) -> Any:
         # An angle's transform is periodic, and so no change of coordinates.
-        transform = self.graph.model.rvs_to_transforms[self.graph.model[self.name]]
-        return None if self.graph.is_circular(self.name) else transform
+        return None if self.graph.is_circular(self.name) else self.graph.transform(self.name)
 
     @property
     def transformed(self) -> bool:
@@ -35,7 +34,7 @@ class Coordinates:
         if self._transform is None:
             return True
         return not self.graph.has_own_transform(self.name) and not getattr(
-            self.graph.model[self.name].owner.op, "ndim_supp", 0
+            operation(self.graph.model[self.name]), "ndim_supp", 0
         )
 
     @property

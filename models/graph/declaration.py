@@ -9,18 +9,21 @@ from typing import Any, Literal
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.data import MinibatchOp
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.transforms import CircularTransform
 from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs
 
 from ..aliases import Array, PymcModel, Values
 from ..layout import Layout
-from .batching import Batched, ready_to_batch
-from .compiling import Function, Tensor, lowered, placeholder, plain, substituted
+from . import transforms
+from .batching import evaluator, ready_to_batch
+from .compiling import Function, Tensor, lowered, operation, placeholder, plain, substituted
 
+type Shapes = Mapping[str, tuple[int, ...]]
 type Role = Literal["prior", "likelihood", "potential"]
 
 _ROUNDING = 1e-4  # how far rounded values may miss a constraint, such as a sum of 1
@@ -41,7 +44,10 @@ class Term:
 
 
 class Graph:
-    """A `pm.Model`, on its own data or with other values for some observed variables."""
+    """A `pm.Model`, on its own data or with other values for some observed variables.
+
+    It keeps the data that the model had when it was made, so that old and new are never mixed.
+    """
 
     def __init__(self, model: PymcModel, observed: Values | None = None) -> None:
         if not model.free_RVs:
@@ -54,6 +60,26 @@ class Graph:
             known = _built[model] = parts, {}
         self._built = known[1]
         self.work = 0.0  # array elements that the last evaluation computed
+        self._names = len(model.named_vars)
+        self._kept = {x: x.get_value(borrow=True) for x in self.once("shared", self._shared)}
+
+    def _shared(self) -> list[Tensor]:
+        """Every `pm.Data`, and the like, that the model reads."""
+        model = self.model
+        roots = [*model.basic_RVs, *model.potentials, *model.deterministics]
+        found = list(ancestors([*roots, *model.rvs_to_values.values()]))
+        if any(isinstance(operation(x), MinibatchOp) for x in found):
+            raise ValueError(
+                "the model's data are a random minibatch, so it has no one density; declare it on "
+                "all the data"
+            )
+        return [x for x in found if isinstance(x, SharedVariable) and hasattr(x.type, "dtype")]
+
+    @property
+    def is_current(self) -> bool:
+        """False once the model has been given other data, or more variables."""
+        same_data = all(x.get_value(borrow=True) is kept for x, kept in self._kept.items())
+        return same_data and len(self.model.named_vars) == self._names
 
     def once[T](self, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, kept for as long as the model lives. It must hold neither model nor data."""
@@ -81,16 +107,17 @@ class Graph:
             if not isinstance(value, Constant):
                 read = self.once(("observed", variable.name), lambda: Function([], [value]))
                 if read.compiled.get_shared():
-                    raise ValueError(f"the data of {variable.name} are random, as in a minibatch")
+                    raise ValueError(f"the data of {variable.name} are random")
                 return read(self.data)[0].astype(variable.dtype)
             return np.asarray(value.data, variable.dtype)
 
         return {x.name: present(x) for x in self.model.observed_RVs} | self.replaced
 
     def data(self, leaf: Tensor) -> Array:
-        """The present value of a `pm.Data`, or of an observed variable's symbol."""
-        shared = hasattr(leaf, "get_value")
-        return np.asarray(leaf.get_value(borrow=True)) if shared else self.observed[leaf.name]
+        """The value of a `pm.Data`, or of an observed variable's symbol."""
+        if not isinstance(leaf, SharedVariable):
+            return self.observed[leaf.name]
+        return np.asarray(self._kept.get(leaf, leaf.get_value(borrow=True)))
 
     def in_symbols(self, outputs: Iterable[Tensor], symbols: Values | None = None) -> list[Tensor]:
         """Graphs of the model's variables, as graphs of `symbols`."""
@@ -108,8 +135,8 @@ class Graph:
         """
         model = self.model
         stand_ins = {x: x.type(name=x.name) for x in model.observed_RVs} | dict(values)
-        transforms = model.rvs_to_transforms if transformed else {}
-        options = {"rvs_to_values": stand_ins, "rvs_to_transforms": transforms}
+        in_use = model.rvs_to_transforms if transformed else {}
+        options = {"rvs_to_values": stand_ins, "rvs_to_transforms": in_use}
         terms = transformed_conditional_logp(model.basic_RVs, **options)
         terms += replace_rvs_by_values(model.potentials, **options) if model.potentials else []
         return substituted(terms, {stand_ins[x]: self.symbols[x.name] for x in model.observed_RVs})
@@ -138,36 +165,42 @@ class Graph:
         """A constraint such as `ordered` lives in the transform alone, and belongs to the prior."""
         if not self.has_own_transform(variable.name):
             return prior
-        transform = self.model.rvs_to_transforms[variable]
+        transform, value = self.transform(variable.name), self.symbols[variable.name]
+        if (beyond := transforms.beyond_plain_bounds(transform, value)) is not None:
+            return pt.switch(beyond.any(tuple(range(prior.ndim, value.ndim))), -np.inf, prior)
         inputs = variable.owner.inputs
-        there_and_back = transform.backward(transform.forward(variable, *inputs), *inputs)
-        (back,) = self.in_symbols([there_and_back])
-        moved = ~pt.isclose(back, self.symbols[variable.name], _ROUNDING, _ROUNDING)
+        forward = transform.forward(variable, *inputs)
+        there, back = self.in_symbols([forward, transform.backward(forward, *inputs)])
+        moved = ~pt.isclose(back, value, _ROUNDING, _ROUNDING)
+        # PyTensor may cancel the way back against the way there, even where that is undefined.
+        undefined = pt.isnan(there)
+        if getattr(transform, "ndim_supp", None) != 0:
+            core = there.ndim - min(prior.ndim, value.ndim - 1)
+            undefined = undefined.any(tuple(range(-core, 0)))
+            undefined = pt.shape_padright(undefined, value.ndim - undefined.ndim)
+        moved |= undefined
         outside = moved.any(axis=tuple(range(prior.ndim, moved.ndim)))
         if outside.type.shape != prior.type.shape and getattr(transform, "ndim_supp", 0):
             outside = outside.any(axis=-1, keepdims=True) if outside.ndim else outside
         return pt.switch(outside, -np.inf, prior)
 
+    def transform(self, name: str) -> Any:
+        return self.model.rvs_to_transforms[self.model[name]]
+
+    def transform_kind(self, name: str) -> str:
+        return transforms.kind_of(self.transform(name))
+
     def has_own_transform(self, name: str) -> bool:
         """Whether a free variable's transform is not the one that its distribution brings."""
-        from pymc.distributions.transforms import _default_transform
-
-        variable = self.model[name]
-        transform = self.model.rvs_to_transforms[variable]
-        default = _default_transform(variable.owner.op, variable)
-        # Two intervals differ in the function that gives their bounds.
-        kinds = {
-            (type(x), getattr(getattr(x, "args_fn", None), "__code__", None))
-            for x in (transform, default)
-        }
-        return transform is not None and len(kinds) > 1
+        transform = self.transform(name)
+        return transform is not None and not transforms.is_default(transform, self.model[name])
 
     def is_circular(self, name: str) -> bool:
-        return isinstance(self.model.rvs_to_transforms[self.model[name]], CircularTransform)
+        return self.transform_kind(name) == "circular"
 
     def categories(self) -> dict[str, int]:
         """The number of values of each free variable whose values are mere labels."""
-        operations = {x: x.owner.op for x in self.model.free_RVs}
+        operations = {x: operation(x) for x in self.model.free_RVs}
         named = [x for x, op in operations.items() if getattr(op, "name", "") == "categorical"]
         counts = {
             x.name: 2 for x, op in operations.items() if getattr(op, "name", "") == "bernoulli"
@@ -206,7 +239,7 @@ class Graph:
         single = self.once(("single", key), lambda: ready_to_batch(outputs()))
         function = self.once(
             ("batched", key, *patterns),
-            lambda: Batched(single, dict(zip(inputs.values(), patterns, strict=True))),
+            lambda: evaluator(single, dict(zip(inputs.values(), patterns, strict=True))),
         )
         with self.once("lock", threading.Lock):
             results, self.work = function(self.data, *arrays), function.work
@@ -287,16 +320,29 @@ class Graph:
                 list(self.free.values()), [x.shape for x in self.in_symbols(variables)]
             ),
         )(self.data, *start)
-        dims = {
-            name: tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))
-            for name, named in model.named_vars_to_dims.items()
-        }
-        return Layout(
-            {x.name: tuple(map(int, size)) for x, size in zip(variables, sizes, strict=True)},
-            dims,
-            {dim: list(values) for dim, values in model.coords.items() if values is not None},
-            frozenset(x.name for x in variables if np.dtype(x.dtype).kind in "iub"),
-        )
+        shapes = {x.name: tuple(map(int, size)) for x, size in zip(variables, sizes, strict=True)}
+        integers = frozenset(x.name for x in variables if np.dtype(x.dtype).kind in "iub")
+        return Layout(shapes, *self._dims_and_coords(shapes), integers)
+
+    def _dims_and_coords(self, shapes: Shapes) -> tuple[dict[str, tuple[str, ...]], dict[str, Any]]:
+        """An axis gets a name of its own if xarray would refuse the one that it was declared with:
+        one that the variable has twice, or that has another length elsewhere.
+        """
+        coords = {dim: list(x) for dim, x in self.model.coords.items() if x is not None}
+        dims, lengths = {}, {dim: len(labels) for dim, labels in coords.items()}
+        for name, shape in shapes.items():
+            axes: list[str] = []
+            for dim, length in zip(
+                self.model.named_vars_to_dims.get(name, ()), shape, strict=False
+            ):
+                own_name = f"{name}_dim_{len(axes)}"
+                fits = dim is not None and lengths.setdefault(dim, length) == length
+                if fits and dim in axes and dim in coords:
+                    coords[own_name] = coords[dim]
+                axes.append(dim if fits and dim not in axes else own_name)
+            if axes and len(axes) == len(shape):
+                dims[name] = tuple(axes)
+        return dims, coords
 
     def draw(self, rng: np.random.Generator, given: Values | None = None) -> dict[str, Array]:
         """Every variable from its own distribution; or the observed ones, `given` the free."""

@@ -8,7 +8,7 @@ NOT_OFFERED = {"rejection": "it needs a density of one variable"}
 
 
 def gibbs(model: Model) -> Conditionals:
-    from ..derived.sweeps import derived_conditionals
+    from ..derived.guiding import derived_conditionals
 
     return derived_conditionals(model)
 

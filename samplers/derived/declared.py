@@ -17,11 +17,14 @@ from .density import Density
 from .machine.arithmetic import copy
 from .machine.pointers import EXTERNAL, Pointer, floats
 from .machine.writer import Writer
+from .symbolic.nodes import Read
+
+CALL_WORK, WORK_PER_ELEMENT = 5000, 5  # PyTensor allocates every array that it computes
 
 
 def transform_graphs(density: Density, name: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """A symbol for a variable's coordinates, its value and log Jacobian there, and the inverse."""
-    graph, transform = density.graph, density.transform(name)
+    graph, transform = density.graph, density.graph.transform(name)
     variable, shape = graph.model[name], density.starts.flat.coordinates.shapes[name]
     free = pt.tensor(shape=shape)
     if transform is None:
@@ -82,6 +85,7 @@ class _Outside:
         shapes = tuple(x.shape for x in density.variables.values())
         jitted, self.functions = density.graph.once(("outside", key, shapes), compiled)
         packed, length = jitted.pack(density.graph.data), self.free + extra
+        self.work = CALL_WORK + WORK_PER_ELEMENT * density.work_of_terms
         self.packed = writer.program.work(np.concatenate([[len(packed)], packed]))
         self.vector = writer.program.work(np.concatenate([[length], np.zeros(length)]))
 
@@ -90,7 +94,8 @@ class _Outside:
 
     def run(self, which: int, out: str) -> None:
         address = self.writer.program.count(self.functions[which].address)
-        self.writer.line(f"external({address}, {self.vector}, {self.packed}, {out})")
+        self.writer.line(f"external({address}, ({self.vector}, {self.packed}, {out}))")
+        self.writer.charge(self.work)
 
 
 def write_terms(writer: Writer, density: Density, terms: Sequence[str]) -> str:
@@ -115,10 +120,8 @@ class Block:
         self.size = sum(map(density.starts.size, self.variables))
         self.outside = _Outside(writer, density, ("block", *names), self.size, self._build)
         self.has_gradient = density.graph.once(("has gradient", *names), lambda: self._smooth)
-        count = writer.program.count
-        self.density = writer.program.work(1 + self.size + sum(x.size for x in self.variables))
-        self.gradient = f"floats({self.density}, {count(1)})"
-        self.coordinates = f"floats({self.outside.vector}, {count(1 + self.outside.free)})"
+        self.results = writer.program.work(1 + self.size + sum(x.size for x in self.variables))
+        self.coordinates = writer.offset(self.outside.vector, 1 + self.outside.free)
 
     def _build(self, values: dict[Tensor, Tensor], tail: Tensor) -> list[Tensor]:
         graph, u = self.model.graph, pt.dvector("u")
@@ -143,17 +146,20 @@ class Block:
         forward = pt.concatenate(inverses).astype(float)
         return [*substituted([result], {u: tail}), *substituted([forward], values)]
 
-    def write_start(self) -> None:
+    def write_start(self, u: str) -> None:
         self.outside.read_state()
-        self.outside.run(1, self.coordinates)
+        self.outside.run(1, u)
 
-    def write_density(self) -> None:
-        self.outside.run(0, self.density)
+    def write_density(self, u: str, f: str, gradient: str) -> None:
+        writer = self.writer
+        writer.run(copy, self.coordinates, u, self.size)
+        self.outside.run(0, self.results)
+        writer.line(f"{f}[0] = {self.results}[0]")
+        writer.run(copy, gradient, writer.offset(self.results, 1), self.size)
 
     def write_end(self) -> None:
         """The last evaluation also gave the variables."""
         writer, start = self.writer, 1 + self.size
         for x in self.variables:
-            source = f"floats({self.density}, {writer.program.count(start)})"
-            writer.run(copy, writer.address(x), source, x.size)
+            writer.store({x: Read(writer.view(writer.offset(self.results, start), x.size))})
             start += x.size

@@ -4,46 +4,43 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from pymc.distributions import transforms
 
-from truedraw.models import Model, NotApplicableError
+from truedraw.models import Model
 from truedraw.models.aliases import Array
-from truedraw.models.graph.atoms import with_point_masses
 
 from .lowering import wishart
 from .lowering.graphs import Lowering
 from .lowering.shaped import Shaped
+from .probes import Probes
 from .starting import Starts
 from .symbolic.nodes import Node, Read, UnsupportedError, Variable, evaluate, is_call, variable_of
-from .symbolic.pieces import Piece, cases, compact, split, summed, weights
-from .symbolic.rows import adding, first_selector, total
+from .symbolic.pieces import Piece, cases, compact, is_guard, split, summed, weights
+from .symbolic.rows import unpicked
 
-PROBES = 3  # states at which each derivation is set against PyMC's density
-AGREEMENT = 1e-9  # relative to the size of the terms
-LEAST_SIZE = 1e3  # of a term, as PyMC rounds some constants to single precision
+PROBES = 3  # states near the initial point at which each derivation is set against PyMC's density
+CLOSE = 1e-6  # the relative error that is allowed in a deterministic
+_RANGES = {"log": (0, math.inf), "logodds": (0, 1), "simplex": (0, 1)}
 
 
 @dataclass
 class Density:
     """`terms` holds the pieces of each term that could be lowered, and `opaque` says why not.
 
-    The pieces hold on the variables' ranges, which their priors' own constraints give.
+    The pieces hold on the variables' ranges, which their priors' own constraints give. They are
+    confirmed near the initial point, and at any states that chains have `visited`.
     """
 
     model: Model
+    visited: Probes | None = None
     variables: dict[str, Variable] = field(init=False)
     terms: dict[str, list[Piece]] = field(init=False, default_factory=dict)
     opaque: dict[str, str] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.model.require_no_point_masses()
         self.graph, layout = self.model.graph, self.model.graph.layout
-        if atomic := with_point_masses(self.graph.model):
-            raise NotApplicableError(
-                f"{atomic[0]} has point masses, on which a continuous step never lands"
-            )
         self.variables = {
             name: Variable(name, layout.shapes[name], *self._transformed_range(name), integer)
             for name in self.graph.free
@@ -53,36 +50,39 @@ class Density:
             self.variables[name] = self._narrowed(x)
         self.starts = Starts(self.model, self.variables)
         self.probes = self.starts.probes(PROBES)
+        if self.visited:
+            self.probes = self.visited.at(self.probes.states + self.visited.states)
+        self.work_of_terms = self.graph.work
         lowering = self.lowering()
         self.anonymous = lowering.anonymous
         for name in self.graph.terms:
             try:
-                whole = self._lowered(name, lowering)
-                self.terms[name] = list(cases(whole))
-                self._confirm(name)
+                self.terms[name] = list(cases(self._lowered(name, lowering)))
+                if not self.agrees(name, self.probes):
+                    raise UnsupportedError("a form that PyMC's own density did not confirm")
             except UnsupportedError as error:
                 self.opaque[name] = str(error)
                 self.terms.pop(name, None)
 
-    def transform(self, name: str) -> Any:
-        return self.graph.model.rvs_to_transforms[self.graph.model[name]]
-
     def is_simplex(self, name: str) -> bool:
-        return type(self.transform(name)) is transforms.SimplexTransform
+        transform, variable = self.graph.transform(name), self.graph.model[name]
+        along_last = not hasattr(transform, "core_dim") or transform.core_dim == variable.dims[-1]
+        return self.graph.transform_kind(name) == "simplex" and along_last
 
     def is_boxed(self, name: str) -> bool:
         """Whether the variable's range and the pieces' guards say all that its transform does."""
-        kind = type(self.transform(name))
-        if kind in (type(None), transforms.LogTransform, transforms.LogOddsTransform):
-            return True
-        by_element = transforms.Interval, transforms.IntervalTransform
-        return kind in by_element and not self.graph.has_own_transform(name)
+        kind = self.graph.transform_kind(name)
+        by_prior = kind == "interval" and not self.graph.has_own_transform(name)
+        return by_prior or kind in ("none", "log", "logodds")
+
+    def has_moving_bounds(self, name: str) -> bool:
+        """Whether its prior puts it between other variables."""
+        guards = filter(is_guard, self.terms.get(name, ()))
+        is_tied = any(x.holds([name]) and len(x.expression.variables) > 1 for x in guards)
+        return is_tied and self.graph.transform_kind(name) == "interval"
 
     def _transformed_range(self, name: str) -> tuple[float, float]:
-        kind = type(self.transform(name))
-        if kind in (transforms.LogOddsTransform, transforms.SimplexTransform):
-            return 0, 1
-        return (0 if kind is transforms.LogTransform else -math.inf), math.inf
+        return _RANGES.get(self.graph.transform_kind(name), (-math.inf, math.inf))
 
     def lowering(self) -> Lowering:
         known = {self.graph.symbols[n]: Shaped(Read(x), x.shape) for n, x in self.variables.items()}
@@ -113,42 +113,35 @@ class Density:
                 tighten.at(ends, index[weight > 0], limit[weight > 0])
         return Variable(x.name, x.shape, low, high, x.integer)
 
-    def reference(
-        self, states: list[dict[str, Array]], terms: Iterable[str]
-    ) -> tuple[Array, Array]:
-        """PyMC's sum of the terms at each state, and the rounding error that it may hold."""
-        found = self._at_probes if states is self.probes else self._evaluated(states)
-        rows = np.array([np.concatenate([x[name].ravel() for name in terms]) for x in found])
-        return rows.sum(axis=1), AGREEMENT * (np.abs(rows) + LEAST_SIZE).sum(axis=1)
-
-    def _evaluated(self, states: list[dict[str, Array]]) -> list[dict[str, Array]]:
-        return [self.graph.evaluate(self.starts.shaped(state)) for state in states]
+    def agrees(self, term: str, probes: Probes) -> bool:
+        """Whether a term's pieces add up to PyMC's at each state, or neither is finite."""
+        expected, error = probes.reference([term])
+        found = np.array([summed(self.terms[term], state)[0] for state in probes.states])
+        with np.errstate(invalid="ignore"):
+            near = np.abs(found - expected) <= error
+        return bool(np.all(np.where(np.isfinite(expected), near, ~np.isfinite(found))))
 
     @cached_property
-    def _at_probes(self) -> list[dict[str, Array]]:
-        return self._evaluated(self.probes)
-
-    def _confirm(self, name: str) -> None:
-        expected, error = self.reference(self.probes, [name])
-        found = np.array([summed(self.terms[name], probe)[0] for probe in self.probes])
-        if not np.all(np.abs(found - expected) <= error):
-            raise UnsupportedError("a form that PyMC's own density did not confirm")
-
-    def deterministics(self) -> dict[Variable, Node]:
-        """Raises UnsupportedError unless all can be lowered, and then agree with PyMC's."""
+    def deterministics(self) -> dict[Variable, Node] | None:
+        """None unless all can be lowered, and then agree with PyMC's."""
         graph, lowering, found = self.graph, self.lowering(), dict[Variable, Node]()
-        expected = graph.completed(self.starts.shaped(self.probes[0]))
         for x in graph.model.deterministics:
-            lowered = lowering(*graph.in_symbols([x]))
-            node = lowered.node
-            if first_selector(node):
-                node = total(adding(np.arange(lowered.size), lowered.size), node)
-            if not np.allclose(
-                evaluate(node, self.probes[0]), expected[x.name].ravel(), 1e-9, 1e-12
-            ):
-                raise UnsupportedError(f"a value of {x.name} that PyMC did not confirm")
-            found[Variable(x.name, lowered.shape)] = node
-        return found
+            try:
+                lowered = lowering(*graph.in_symbols([x]))
+                found[Variable(x.name, lowered.shape)] = unpicked(lowered.node, lowered.size)
+            except UnsupportedError:
+                return None
+        return found if self.determines(found, self.probes) else None
+
+    def determines(self, deterministics: dict[Variable, Node], probes: Probes) -> bool:
+        expected = self.graph.completed(probes.values) if deterministics else {}
+        for x, node in deterministics.items():
+            for state, values in zip(probes.states, expected[x.name], strict=False):
+                size = np.abs(values[np.isfinite(values)]).max(initial=0) if x.shape else 1.0
+                found = np.resize(evaluate(node, state), x.shape)
+                if not np.allclose(found, values, CLOSE, CLOSE**2 * size, equal_nan=True):
+                    return False
+        return True
 
     def holding(self, names: Iterable[str]) -> list[Piece]:
         """The pieces that hold any of the variables, as the model wrote them."""

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 
 from .density import Density
 from .steps import hierarchy
 from .steps.base import NoFormError, Step
-from .steps.conjugate import conjugate
+from .steps.collapsing import collapse
+from .steps.conjugate import conjugate, may_be_extreme
 from .steps.discrete import InTurn, tabulated
 from .steps.fields import Field
-from .steps.gaussian import Gaussian, gaussian, is_quadratic
+from .steps.gaussian import Gaussian, gaussian
 from .steps.moves import by_element
 from .steps.paths import Path
+from .steps.quadratics import is_quadratic
 from .steps.shifts import shift
 from .symbolic.algebra import factored
 from .symbolic.nodes import Variable, is_condition, variable_of, walk
@@ -22,12 +25,23 @@ FEW = 4  # elements, up to which a variable is no set of random effects
 SEVERAL = 24  # the same, if its prior is fixed
 
 
+@dataclass(frozen=True)
+class Options:
+    """Remedies, for a sweep that has been seen to lose digits or to mix slowly."""
+
+    careful: bool = False  # factorise Normal blocks by rotations
+    collapsed: bool = False  # integrate out every Normal block that can be
+    joint: bool = False  # add a path through all the continuous variables
+    sliced: bool = False  # follow each path with a slice step for each coordinate
+
+
 class Plan:
     """`exact` has the step of each variable whose conditional is known, and `obstacles` says why
     the others have none. `steps` is the sweep.
     """
 
-    def __init__(self, density: Density) -> None:
+    def __init__(self, density: Density, options: Options | None = None) -> None:
+        self.options = options or Options()
         self.density, self.variables = density, list(density.variables.values())
         self.exact: dict[str, Step] = {}
         self.obstacles: dict[str, NoFormError] = {}
@@ -39,7 +53,7 @@ class Plan:
 
     def _closed_form(self, x: Variable) -> Step:
         try:
-            return gaussian(self.density, [x])
+            return gaussian(self.density, [x], self.options.careful)
         except NoFormError:
             if (x.low < 0).any() and self.density.is_boxed(x.name):
                 raise
@@ -59,10 +73,22 @@ class Plan:
         unknown = [x for x in self.variables if not (x.integer or self.is_exact(x))]
         general = self._general(unknown, [block.variables for block in blocks])
         steps = [*discrete, *blocks, *truncated, *proposals, *general, *others]
+        steps = collapse(density, steps, every_block=self.options.collapsed)
         steps += self._hierarchy(steps)
-        if len(steps) == 1 and isinstance(steps[0], Path):
-            steps[0].alone = True
+        continuous = [x for x in self.variables if not x.integer]
+        paths = [part for step in steps for part in step.parts if isinstance(part, Path)]
+        if self.options.joint and continuous not in ([], *(path.variables for path in paths)):
+            steps.append(joint := Path(density, continuous))
+            paths.append(joint)
+        for path in paths:
+            path.sliced = self.options.sliced
+            path.alone = len(steps) == 1
         return steps
+
+    @cached_property
+    def extreme(self) -> list[Variable]:
+        """The variables whose logs must be kept, as they may be too near a bound for a float."""
+        return [x for x in self.variables if may_be_extreme(self.density, x)]
 
     def is_exact(self, x: Variable) -> bool:
         return x.name in self.exact and getattr(self.exact[x.name], "exact", True)
@@ -80,7 +106,7 @@ class Plan:
             if len(group) == 1:
                 return [alone[group[0]]]
             try:
-                return [gaussian(self.density, group)]
+                return [gaussian(self.density, group, self.options.careful)]
             except NoFormError:
                 largest = max(group, key=lambda x: x.size)
                 return [alone[largest], *drawn([x for x in group if x != largest])]
@@ -120,7 +146,8 @@ class Plan:
                 steps.append(moves[group[0]])
             elif any(x in unknown for x in group):
                 steps.append(Path(density, group))
-                steps += [moves[x] for x in group if x in moves and self._meets(x, walls=True)]
+                walled = (x for x in group if not density.has_moving_bounds(x.name))
+                steps += [moves[x] for x in walled if x in moves and self._meets(x, walls=True)]
         return steps
 
     def _has_parents(self, x: Variable) -> bool:
@@ -154,6 +181,7 @@ class Plan:
 
     def _hierarchy(self, steps: Sequence[Step]) -> list[Step]:
         density, found = self.density, list[Step]()
+        collapsed = {x for step in steps if len(step.parts) > 1 for x in step.variables}
         effects = [x for x in self.variables if hierarchy.is_effect(density, x)]
         locations = [x for x in self.variables if x.is_unbounded and not x.integer]
         locations = [x for x in locations if density.is_boxed(x.name)]
@@ -164,4 +192,8 @@ class Plan:
             if step := shift(density, b, others):
                 found.append(step)
         alone = [b for b in effects if not self.is_exact(b)]
-        return [*found, *hierarchy.translations(density, alone), *hierarchy.rescalings(density)]
+        return [
+            *found,
+            *hierarchy.translations(density, alone),
+            *hierarchy.rescalings(density, collapsed),
+        ]

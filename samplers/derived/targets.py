@@ -8,9 +8,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 
-from truedraw.models import Model, NotApplicableError
+from truedraw.models import Model
 from truedraw.models.aliases import Array
-from truedraw.models.graph.atoms import with_point_masses
 from truedraw.models.graph.compiling import Jitted
 from truedraw.models.graph.flat import Expressions, flatten, flatten_untransformed
 
@@ -21,11 +20,7 @@ from ..runtime.compiled import Function, adapter
 def declared_target(model: Model, *, untransformed: bool) -> Target:
     """Over PyMC's unconstrained coordinates, or over the free variables themselves."""
     graph, layout = model.graph, model.layout
-    if atomic := with_point_masses(graph.model):
-        raise NotApplicableError(
-            f"{atomic[0]} has point masses, on which a continuous proposal never lands (declare a "
-            "continuous variable, and clip or switch it in a pm.Deterministic)"
-        )
+    model.require_no_point_masses()
     free = flatten(graph, layout)
     flat = flatten_untransformed(graph, layout) if untransformed else free
     places = flat.coordinates.split(np.arange(flat.coordinates.size))

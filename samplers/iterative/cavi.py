@@ -19,10 +19,7 @@ from truedraw.models.describing import describe
 from .. import registry
 from ..interfaces import MeanField, Parameters
 from ..runtime.chains import run_chains
-
-
-class ConvergenceWarning(RuntimeWarning):
-    """An iteration stopped before it converged, so its result is not an answer."""
+from ..runtime.mixing import ConvergenceWarning
 
 
 @dataclass(frozen=True)

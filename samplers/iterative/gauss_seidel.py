@@ -10,7 +10,7 @@ from truedraw.models import Smoother, checks
 from truedraw.models.aliases import Array
 
 from ..algebra import smoother
-from .cavi import ConvergenceWarning
+from ..runtime.mixing import ConvergenceWarning
 
 _UPDATES_A_CALL = 3e7  # compiled code cannot see Ctrl-C
 

@@ -1,77 +1,22 @@
 """The Gibbs engine."""
 
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from numba import types
 
 from truedraw.models import as_model, checks
 from truedraw.models.aliases import Array, Seed
 
 from .. import registry
-from ..interfaces import Conditionals, names_in, update_label
+from ..interfaces import Conditionals, Course, Request, names_in, update_label
 from ..runtime import starts
-from ..runtime.chains import run_chains
-from ..runtime.compiled import MATRIX, RNG, VECTOR, Function, all_jitted, bind, in_turn
+from ..runtime.chains import check_size, posterior_values, run_chains, usable_cores
+from ..runtime.compiled import all_jitted
+from ..runtime.mixing import assess, warn_of
+from ..sweeping import SweepChain, whole_sweep
 from . import user_functions
-
-_SWEEP = types.FunctionType(types.none(RNG, VECTOR, VECTOR))
-_SIGNATURE = types.none(_SWEEP, RNG, VECTOR, VECTOR, types.intp, MATRIX)
-
-
-def _loop(
-    sweep: Function, rng: np.random.Generator, state: Array, data: Array, thin: int, out: Array
-) -> None:
-    for row in range(len(out)):
-        for _ in range(thin):
-            sweep(rng, state, data)
-        for column in range(len(state)):
-            out[row, column] = state[column]
-
-
-@dataclass
-class _Chain:
-    sampler: Conditionals
-    loop: Function
-    rng: np.random.Generator
-    state: Array
-    data: Array
-    thin: int
-    windows: Iterator[int]
-    left: float = 0  # of the draws in the present window of warm-up
-
-    def fill(self, out: Array) -> None:
-        done = 0
-        while done < len(out):
-            self.left = self.left or next(self.windows, math.inf)
-            count = int(min(self.left, len(out) - done))
-            self._run(out[done : done + count])
-            done, self.left = done + count, self.left - count
-        if self.sampler.complete and done:
-            self.sampler.complete(out)
-
-    def _run(self, out: Array) -> None:
-        before = self.state.copy()
-        self.loop(self.rng, self.state, self.data, self.thin, out)
-        if not np.isfinite(self.state).all():
-            culprit = self._first_undefined(np.vstack([before, out]))
-            raise ValueError(
-                f"the update of {culprit} gave NaN or infinity; check it and the start"
-            )
-
-    def _first_undefined(self, states: Array) -> str:
-        """The earliest update in the first sweep that left a variable undefined."""
-        values = self.sampler.layout.split(states[np.isfinite(states).all(axis=1).argmin()])
-        labels = (
-            update_label(key)
-            for key in self.sampler.updates
-            if not all(np.isfinite(values.get(name, 0)).all() for name in names_in(key))
-        )
-        return next(labels, "a variable")
 
 
 def conditionals(model: Any) -> Conditionals:
@@ -105,6 +50,8 @@ def gibbs(
     `conditional(rng, state)` that returns its new value given the others in `state`. A tuple of
     names updates a block. The dict form needs `init`, and runs compiled if every function is
     jitted. `tune` draws (1000, unless the model says otherwise) go to `warmup_posterior`.
+    `thin` sweeps make a draw; for a `pm.Model`, by default, as many as it needs to mix. A
+    `ConvergenceWarning` says when R-hat or ESS shows that the draws are not to be used.
 
     >>> rho, sd = 0.6, 0.8
     >>> fit = gibbs(
@@ -121,36 +68,59 @@ def gibbs(
     else:
         model = registry.model_for("gibbs", model, "a dict of conditionals")
         sampler = conditionals(model)
-    sweep = sampler.whole or in_turn(*sampler.updates.values())
-    given = starts.per_chain(init, chains, sampler.layout)
-    sweeps = sampler.thin if thin is None else checks.whole("thin", thin)
-    warm_up = sampler.tune if tune is None else checks.whole("tune", tune, 0)
-
-    def make_chain(rng: np.random.Generator, index: int) -> _Chain:
-        state = starts.overlay(sampler.layout, sampler.start(rng), given[index])
-        if not sampler.supports(state):
-            raise ValueError(f"init is outside the model's support: {dict(given[index])}")
-        loop = bind(_loop, _SIGNATURE, sweep)
-        data = np.array(sampler.data, dtype=float).ravel()
-        return _Chain(sampler, loop, rng, state, data, sweeps, sampler.warm_up(data, warm_up))
-
-    fit = run_chains(
-        make_chain,
-        sampler.layout,
-        name="gibbs",
-        draws=draws,
-        tune=warm_up,
-        chains=chains,
-        rng=rng,
-        cores=cores if cores is not None or all_jitted(sweep) else 1,
-        progressbar=progressbar,
-        model=model,
-        summarise=lambda _: {
-            "thin": sweeps,
-            "updates": ", ".join(map(update_label, sampler.updates)),
-        },
+    layout, given = sampler.layout, starts.per_chain(init, chains, sampler.layout)
+    rng = np.random.SeedSequence().entropy if rng is None else rng  # one seed for every stage
+    request = Request(
+        checks.generator(rng),
+        given,
+        checks.whole("draws", draws),
+        sampler.tune if tune is None else checks.whole("tune", tune, 0),
+        None if thin is None else checks.whole("thin", thin),
+        usable_cores(cores if cores is not None or all_jitted(whole_sweep(sampler)) else 1),
     )
-    if sampler.proposed and sweeps == 1 and draws > 1:
-        values = fit["posterior"][sampler.proposed].to_numpy()
-        fit["posterior"].attrs["acceptance_rate"] = float(np.mean(values[:, 1:] != values[:, :-1]))
+    check_size(len(given), request.tune + request.draws, layout)
+    plain = Course(sampler, request, request.thin or sampler.thin)
+    course = sampler.guide(request) if sampler.guide else plain
+    # A user's own update may hold a variable fixed on purpose, and a derived one never does.
+    must_move = {name for key in sampler.updates for name in names_in(key) if sampler.guide}
+    while True:
+        fit, data = _run(course, rng, model, progressbar)
+        values = posterior_values(fit, layout)
+        mixing = assess(values, must_move - layout.integers)
+        course.seconds = fit["posterior"].attrs["sampling_time"]
+        if (better := course.revised(values, data, mixing)) is None:
+            break
+        course = better
+    warn_of([*course.doubts, *mixing.problems(layout)])
+    if sampler.proposed and course.thin == 1 and draws > 1:
+        moves = values[sampler.proposed]
+        fit["posterior"].attrs["acceptance_rate"] = float(np.mean(moves[:, 1:] != moves[:, :-1]))
     return fit
+
+
+def _run(
+    course: Course, rng: Seed, model: object, progressbar: bool
+) -> tuple[xr.DataTree, list[Array]]:
+    """The draws, and each chain's data as it left them."""
+    sampler, request, data = course.sampler, course.request, list[Array]()
+
+    def summarise(members: Sequence[SweepChain]) -> dict[str, Any]:
+        data.extend(chain.data for chain in members)
+        return {"thin": course.thin, "updates": ", ".join(map(update_label, sampler.updates))}
+
+    with course.context():
+        fit = run_chains(
+            lambda rng, index: SweepChain(sampler, course.launch(rng, index), rng, course.thin),
+            sampler.layout,
+            name="gibbs",
+            draws=request.draws,
+            tune=request.tune,
+            chains=len(request.given),
+            rng=rng,
+            cores=request.cores,
+            progressbar=progressbar,
+            model=model,
+            summarise=summarise,
+        )
+    fit["posterior"].attrs["sampling_time"] += course.seconds
+    return fit, data

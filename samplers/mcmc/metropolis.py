@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from truedraw.models.wrapping import as_model, is_model
 from .. import registry
 from ..interfaces import Target
 from ..runtime import starts
-from ..runtime.chains import run_chains
+from ..runtime.chains import posterior_values, run_chains
 from ..runtime.compiled import Function, all_jitted
+from ..runtime.mixing import FEWEST_DRAWS, assess, warn_of
 from . import proposals, user_functions
 from .hopping import between
 from .modes import Atlas
@@ -121,7 +123,7 @@ def metropolis(
         }
 
     compiled = all_jitted(density.log_density, *([proposal] if callable(proposal) else []))
-    return run_chains(
+    fit = run_chains(
         make_chain,
         density.layout,
         name="metropolis",
@@ -134,6 +136,12 @@ def metropolis(
         model=target,
         summarise=summarise,
     )
+    layout = density.layout
+    mixing = assess(posterior_values(fit, layout))
+    if fit["posterior"].attrs["acceptance_rate"] == 0 and chains * draws >= FEWEST_DRAWS:
+        mixing = replace(mixing, frozen=next(iter(layout.shapes)))
+    warn_of(mixing.problems(layout))
+    return fit
 
 
 def _as_target(target: Any, proposal: str | Function, init: starts.Init, chains: int) -> Target:

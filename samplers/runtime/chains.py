@@ -14,7 +14,7 @@ import xarray as xr
 
 from truedraw.models import Layout, Model, checks, memory
 from truedraw.models.aliases import Array, Seed
-from truedraw.models.layout import tree
+from truedraw.models.layout import as_named, tree
 
 from .progress import progress_bar
 
@@ -51,11 +51,9 @@ def run_chains[C: Chain](
     """
     draws, chains = checks.whole("draws", draws), checks.whole("chains", chains)
     tune = checks.whole("tune", tune, 0)
-    cores = min(chains, usable_cores() if cores is None else checks.whole("cores", cores))
-    if chains > MOST_CHAINS:
-        raise ValueError(f"chains must be at most {MOST_CHAINS:,}; got {chains:,}")
+    cores = min(chains, usable_cores(cores))
+    check_size(chains, tune + draws, layout)
     shape = chains, tune + draws, layout.size
-    memory.require_memory(1.1 * np.prod(shape, dtype=float), f"{chains} x {shape[1]:,} draws")
 
     parent = checks.generator(rng)
     members = [make_chain(child, index) for index, child in enumerate(parent.spawn(chains))]
@@ -63,7 +61,7 @@ def run_chains[C: Chain](
     members[0].fill(out[0, :0])  # any compiling happens here, off the clock
     started = time.perf_counter()
     with progress_bar(name, chains * shape[1], progressbar) as advance:
-        _fill_all(members, out, cores, advance)
+        fill_all(members, out, cores, advance)
     attrs = {
         "sampler": name,
         "sampling_time": time.perf_counter() - started,
@@ -77,6 +75,17 @@ def run_chains[C: Chain](
     return tree(**groups)
 
 
+def check_size(chains: int, length: int, layout: Layout) -> None:
+    if chains > MOST_CHAINS:
+        raise ValueError(f"chains must be at most {MOST_CHAINS:,}; got {chains:,}")
+    memory.require_memory(1.1 * chains * length * layout.size, f"{chains} x {length:,} draws")
+
+
+def posterior_values(fit: xr.DataTree, layout: Layout) -> dict[str, Array]:
+    variables = as_named(fit["posterior"].to_dataset()).variables
+    return {name: variables[name].data for name in layout.shapes}
+
+
 def provenance(model: object, rng: Seed, generator: np.random.Generator) -> dict[str, str]:
     """What it takes to repeat a run. The seed is text, as netCDF has no 128-bit integers."""
     attrs = {"inference_library": "truedraw", "inference_library_version": _version("truedraw")}
@@ -87,13 +96,16 @@ def provenance(model: object, rng: Seed, generator: np.random.Generator) -> dict
     return attrs
 
 
-def usable_cores() -> int:
+def usable_cores(asked: int | None = None) -> int:
+    if asked is not None:
+        return checks.whole("cores", asked)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _fill_all(
+def fill_all(
     members: Sequence[Chain], out: Array, cores: int, advance: Callable[[int], None]
 ) -> None:
+    """Each chain fills its own row of `out`."""
     stop = threading.Event()
 
     def fill(chain: Chain, rows: Array) -> None:

@@ -12,15 +12,16 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
 
 from truedraw.models.aliases import Array
-from truedraw.models.graph.compiling import Tensor
+from truedraw.models.graph.compiling import Tensor, operation
 
 from ..symbolic.algebra import ONE, add, call, number, subtract, truth
 from ..symbolic.nodes import Data, Node, UnsupportedError, variable_of
-from . import indexing, matrices, scalars
+from ..symbolic.ranges import is_positive
+from . import indexing, matrices, recursions, scalars
 from .shaped import Constants, Shaped, elementwise, performed, slices, summed_over
 
-LOWEST = -1e300
 LONGEST_UNROLLED = 32  # elements of a maximum or a product, which are written out one by one
+LARGEST_UNROLLED_BATCH = 16
 
 
 class Lowering(Constants):
@@ -39,7 +40,9 @@ class Lowering(Constants):
         for apply in toposort([tensor], blockers=list(self.known)):
             inputs = [self._leaf(x) for x in apply.inputs]
             try:
-                self.known.update(zip(apply.outputs, self._apply(apply, inputs), strict=True))
+                for output, x in zip(apply.outputs, self._apply(apply, inputs), strict=True):
+                    assert len(x.shape) == getattr(output.type, "ndim", 0)
+                    self.known[output] = x
             except UnsupportedError:
                 raise
             except Exception as error:  # PyTensor can still evaluate it
@@ -47,38 +50,69 @@ class Lowering(Constants):
         result: Shaped = self._leaf(tensor)
         return result
 
+    def fresh(self, known: Mapping[Tensor, Shaped]) -> "Lowering":
+        """For an inner graph, whose tensors may stand for other things at another use."""
+        inner = Lowering(known, self.data, self.simplexes)
+        inner.anonymous = self.anonymous
+        return inner
+
     def _leaf(self, tensor: Tensor) -> Any:
         if tensor not in self.known:
-            if not hasattr(tensor.type, "dtype") or hasattr(tensor.type, "format"):
+            if not hasattr(tensor.type, "dtype"):
                 raise UnsupportedError(f"a value of type {tensor.type}")
             value = tensor.data if isinstance(tensor, Constant) else self.data(tensor)
             self.known[tensor] = self.constant(value, tensor.name)
         return self.known[tensor]
 
     def _apply(self, apply: Any, inputs: list[Shaped]) -> list[Shaped]:
-        op = getattr(apply.op, "core_op", apply.op)
-        names = [kind.__name__ for kind in type(op).__mro__]
-        rule = next((_RULES[name] for name in names if name in _RULES), None)
         try:
-            if rule and (op is apply.op or rule in _BATCHED):
-                return [rule(self, apply, *inputs)]
-            if names[0] == "Split":
-                sizes = inputs[1].array(np.int64)
-                return list(map(inputs[0].at, performed(apply, [inputs[0].positions, sizes])))
-            if isinstance(op, OpFromGraph):
-                return self._inlined(apply, op, inputs)
-            raise UnsupportedError(f"the operation {type(op).__name__}")
-        except UnsupportedError:
+            return self._by_rule(apply, inputs)
+        except Exception:
             if any(x.node.variables for x in inputs):
                 raise
         values = [x.array(t.type.dtype) for x, t in zip(inputs, apply.inputs, strict=True)]
         return [self.constant(x) for x in performed(apply, values)]
 
+    def _by_rule(self, apply: Any, inputs: list[Shaped]) -> list[Shaped]:
+        op = getattr(apply.op, "core_op", apply.op)
+        names = [kind.__name__ for kind in type(op).__mro__]
+        rule = next((_RULES[name] for name in names if name in _RULES), None)
+        is_batch = op is not apply.op
+        if rule and (rule in _BATCHED or not is_batch):
+            return [rule(self, apply, *inputs)]
+        if names[0] == "Split" and not is_batch:
+            sizes = inputs[1].array(np.int64)
+            return list(map(inputs[0].at, performed(apply, [inputs[0].positions, sizes])))
+        if isinstance(op, OpFromGraph):
+            return self._inlined(apply, op, inputs)
+        if is_batch and any(x.node.variables for x in inputs):
+            return self._one_by_one(apply, inputs)
+        if names[0] == "Scan" and not is_batch:
+            return recursions.scanned(self.fresh, op, inputs)
+        raise UnsupportedError(f"the operation {type(op).__name__}")
+
     def _inlined(self, apply: Any, op: Any, inputs: list[Shaped]) -> list[Shaped]:
+        if op is apply.op:
+            inner = self.fresh(dict(zip(op.inner_inputs, inputs, strict=True)))
+            return list(map(inner, op.inner_outputs))
         outer = [x.type() for x in apply.inputs]
         outputs = vectorize_graph(op.inner_outputs, dict(zip(op.inner_inputs, outer, strict=True)))
-        self.known.update(zip(outer, inputs, strict=True))
-        return list(map(self, outputs))
+        return list(map(self.fresh(dict(zip(outer, inputs, strict=True))), outputs))
+
+    def _one_by_one(self, apply: Any, inputs: list[Shaped]) -> list[Shaped]:
+        """A batch of some operation, as that operation on each member."""
+        leading = apply.op.batch_ndim(apply)
+        batch = np.broadcast_shapes(*(x.shape[:leading] for x in inputs))
+        if math.prod(batch) > LARGEST_UNROLLED_BATCH:
+            raise UnsupportedError(f"a large batch of the operation {apply.op.core_op}")
+        members = [x.type.clone(shape=x.type.shape[leading:])() for x in apply.inputs]
+        core, found = apply.op.core_op.make_node(*members), []
+        for index in np.ndindex(batch):
+            parts = (x.broadcast(batch + x.shape[leading:]) for x in inputs)
+            known = {t: x.at(x.positions[index]) for t, x in zip(members, parts, strict=True)}
+            found.append(list(map(self.fresh(known), core.outputs)))
+        joined = (indexing.stacked(parts, 0) for parts in zip(*found, strict=True))
+        return [Shaped(x.node, batch + x.shape[1:]) for x in joined]
 
     def sums_to_one(self, tensor: Tensor) -> bool:
         """Whether the last axis is that of a simplex or a softmax, whatever was done to others."""
@@ -101,8 +135,26 @@ class Lowering(Constants):
         return kept and self.sums_to_one(apply.inputs[0])
 
 
-def _elemwise(_: Lowering, apply: Any, *inputs: Shaped) -> Shaped:
+def _elemwise(lowering: Lowering, apply: Any, *inputs: Shaped) -> Shaped:
+    if _is_function(apply.outputs[0], "Log") and (stable := _log_of_sum(lowering, *apply.inputs)):
+        return stable
     return elementwise(scalars.lowered(getattr(apply.op, "scalar_op", apply.op), apply), *inputs)
+
+
+def _is_function(tensor: Tensor, name: str) -> bool:
+    return type(getattr(operation(tensor), "scalar_op", None)).__name__ == name
+
+
+def _log_of_sum(lowering: Lowering, whole: Tensor) -> Shaped | None:
+    """The log of a sum of exponentials, which PyTensor too keeps from underflowing."""
+    if not _is_function(whole, "Add") or not all(
+        _is_function(x, "Exp") for x in whole.owner.inputs
+    ):
+        return None
+    logs = [lowering(x.owner.inputs[0]) for x in whole.owner.inputs]
+    if type(whole.owner.op).__name__ == "Sum":
+        return _log_sum_exp(lowering, whole.owner, *logs)
+    return reduce(partial(elementwise, scalars.log_add_exp), logs)
 
 
 def _checked(_: Lowering, __: Any, x: Shaped, *conditions: Shaped) -> Shaped:
@@ -110,14 +162,25 @@ def _checked(_: Lowering, __: Any, x: Shaped, *conditions: Shaped) -> Shaped:
     return Shaped(call("switch", valid, x.node, -math.inf), x.shape)
 
 
+def _either(_: Lowering, __: Any, test: Shaped, yes: Shaped, no: Shaped) -> Shaped:
+    if yes.shape != no.shape:
+        raise UnsupportedError("a choice between arrays of different shapes")
+    return Shaped(call("switch", test.node, yes.node, no.node), yes.shape)
+
+
 def _axes(apply: Any, x: Shaped) -> tuple[int, ...]:
-    return tuple(range(len(x.shape)) if apply.op.axis is None else apply.op.axis)
+    """PyTensor lets a scalar be summed along an axis that it lacks."""
+    return tuple(range(len(x.shape)) if apply.op.axis is None or not x.shape else apply.op.axis)
 
 
 def _unrolled(x: Shaped, axes: tuple[int, ...], function: Callable[..., Node]) -> Shaped:
-    if not 0 < math.prod(x.shape[axis] for axis in axes) <= LONGEST_UNROLLED:
-        raise UnsupportedError("a maximum or a product of many values")
-    return reduce(partial(elementwise, function), slices(x, axes))
+    if not (count := math.prod(x.shape[axis] for axis in axes)):
+        raise UnsupportedError("a maximum or a product of no values")
+    if count <= LONGEST_UNROLLED:
+        return reduce(partial(elementwise, function), slices(x, axes))
+    moved = np.moveaxis(x.positions, axes, range(len(axes)))
+    every = recursions.running(x.at(moved.reshape(count, *moved.shape[len(axes) :])), 0, function)
+    return every.at(every.positions[-1])
 
 
 def _reduced(lowering: Lowering, apply: Any, x: Shaped) -> Shaped:
@@ -126,6 +189,9 @@ def _reduced(lowering: Lowering, apply: Any, x: Shaped) -> Shaped:
         if axes == (len(x.shape) - 1,) and lowering.sums_to_one(apply.inputs[0]):
             return Shaped(ONE, x.shape[:-1])
         return summed_over(x, axes)
+    if kind == "Mul" and is_positive(x.node):
+        logs = summed_over(Shaped(call("log", x.node), x.shape), axes)
+        return Shaped(call("exp", logs.node), logs.shape)
     stacked = type(getattr(apply.inputs[0].owner, "op", None)).__name__ == "MakeVector"
     if kind not in ("AND", "OR") or stacked:
         return _unrolled(x, axes, scalars.lowered(apply.op.scalar_op, apply))
@@ -138,7 +204,7 @@ def _reduced(lowering: Lowering, apply: Any, x: Shaped) -> Shaped:
 def _log_sum_exp(_: Lowering, apply: Any, x: Shaped) -> Shaped:
     axes = _axes(apply, x)
     peak = _unrolled(x, axes, partial(call, "peak"))
-    peak = Shaped(call("peak", peak.node, LOWEST), peak.shape)  # finite, even if no value is
+    peak = Shaped(call("peak", peak.node, scalars.LOWEST), peak.shape)
     shares = elementwise(subtract, x, peak.at(np.expand_dims(peak.positions, axes)))
     whole = summed_over(Shaped(call("exp", shares.node), x.shape), axes)
     return Shaped(add(peak.node, call("log", whole.node)), peak.shape)
@@ -170,10 +236,13 @@ _RULES: dict[str, Callable[..., Shaped]] = {
     "LogSoftmax": _log_softmax,
     "Softmax": _softmax,
     "CumOp": matrices.cumulative,
-    "Dot": matrices.dot,
+    **dict.fromkeys(["Dot", "StructuredDot"], matrices.dot),
+    "Convolve1d": matrices.convolved,
+    "IfElse": _either,
+    "AllocEmpty": lambda _, __, *shape: Shaped(number(0), tuple(int(n.array()) for n in shape)),
     "MatrixInverse": matrices.inverse,
     "Cholesky": matrices.cholesky,
-    "SolveTriangular": matrices.solved,
+    **dict.fromkeys(["SolveTriangular", "CholeskySolve", "Solve"], matrices.solved),
     "Shape": lambda _, __, x: Shaped(Data(x.shape), (len(x.shape),)),
     "Shape_i": lambda _, apply, x: Shaped(number(x.shape[apply.op.i]), ()),
     "Alloc": lambda _, __, x, *shape: x.broadcast(tuple(int(n.array()) for n in shape)),

@@ -15,6 +15,8 @@ from ..symbolic.ranges import range_of
 from ..symbolic.rows import adding, pick, take, total
 from .shaped import Constants, Shaped, performed
 
+MOST_ASSIGNED_PLACES = 16
+
 
 def rearranged(_: Constants, apply: Any, x: Shaped, *others: Shaped) -> Shaped:
     """An operation that only moves elements about is run on their positions."""
@@ -70,13 +72,27 @@ def merged(parts: tuple[Shaped, ...], arrange: Callable[[list[Array]], Array]) -
     return Shaped(result or number(0), placed.shape)
 
 
+def stacked(parts: Sequence[Shaped], axis: int) -> Shaped:
+    shape = np.broadcast_shapes(*(x.shape for x in parts))
+    return merged(tuple(x.broadcast(shape) for x in parts), lambda rows: np.stack(rows, axis))
+
+
 def _either(mask: Array, a: Node, b: Node) -> Node:
     if isinstance(a, Read) and isinstance(b, Read) and a.source == b.source:
         return Read(a.source, np.where(mask, a.index, b.index))
     return call("switch", call("eq", Data(mask), 1), a, b)
 
 
-def assigned(_: Constants, apply: Any, x: Shaped, y: Shaped, *inputs: Shaped) -> Shaped:
+def assigned(constants: Constants, apply: Any, x: Shaped, y: Shaped, *inputs: Shaped) -> Shaped:
+    for i, index in enumerate(inputs):
+        low, high, _strict = range_of(index.node)
+        if index.node.variables and index.size == 1 and high[0] - low[0] < MOST_ASSIGNED_PLACES:
+            result = x.node
+            for k in np.arange(low[0], high[0] + 1):  # each place that it may point to
+                fixed = *inputs[:i], Shaped(number(k), index.shape), *inputs[i + 1 :]
+                case = assigned(constants, apply, x, y, *fixed).node
+                result = call("switch", call("eq", index.node, k), case, result)
+            return Shaped(result, x.shape)
     indices = _indices(apply, inputs, 2)
     if not apply.op.set_instead_of_inc:
         if getattr(apply.op, "ignore_duplicates", False):

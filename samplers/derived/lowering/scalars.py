@@ -9,6 +9,9 @@ import numpy as np
 
 from ..symbolic.algebra import add, call, divide, multiply, power, subtract, truth
 from ..symbolic.nodes import Data, Node, UnsupportedError
+from ..symbolic.ranges import never_above, range_of
+
+LOWEST = -1e300  # stands in for a largest value of -inf, from which nothing can be taken
 
 
 def _chained(name: str) -> Callable[..., Node]:
@@ -29,14 +32,28 @@ def _quotient(a: Node, b: Node) -> Node:
     return Data(a.value // b.value)
 
 
-def _log1mexp(x: Node) -> Node:
-    near_zero = call("log", multiply(-1, call("expm1", x)))
-    far = call("log1p", multiply(-1, call("exp", x)))
-    return call("switch", call("lt", x, -math.log(2)), far, near_zero)
+def _remainder(a: Node, b: Node) -> Node:
+    return subtract(a, multiply(b, _quotient(a, b)))
 
 
-_SAME_NAME = "Exp Log Expm1 Log1p Sigmoid Softplus Tanh ArcTan Erf Erfc Erfcx Sin Cos Abs Sign "
-_SAME_NAME += "Floor Switch LT LE EQ IsNan"
+def _clipped(x: Node, low: Node, high: Node) -> Node:
+    """Where the bounds cross, PyTensor tries the lower one first."""
+    if np.all(never_above(range_of(low), range_of(high))):
+        return call("min", call("max", x, low), high)
+    return call("switch", call("lt", x, low), low, call("min", x, high))
+
+
+def log_add_exp(a: Node, b: Node) -> Node:
+    larger = call("max", a, b)
+    return add(larger, call("softplus", subtract(call("min", a, b), call("max", larger, LOWEST))))
+
+
+_SAME_NAME = (
+    "Exp Log Expm1 Log1p Log1mexp Sigmoid Softplus Tanh Sinh Cosh ArcSinh ArcSin ArcTan ArcTan2 "
+    "Sin Cos Erf Erfc Erfcx Gamma Abs Sign Floor Switch LT LE EQ IsNan "
+    "GammaInc GammaIncC GammaIncInv GammaIncCInv BetaInc BetaIncInv Erfinv Erfcinv Owens_t Hyp2F1 "
+    "I0 I1 I0e I1e Ive Kve J0 J1 Jv"
+)
 _FUNCTIONS: dict[str, Callable[..., Node]] = {
     **{name: partial(call, name.lower()) for name in _SAME_NAME.split()},
     "Add": add,
@@ -54,12 +71,19 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
     "Ceil": _ceil,
     "Log2": lambda x: multiply(1 / math.log(2), call("log", x)),
     "Log10": lambda x: multiply(1 / math.log(10), call("log", x)),
-    "Log1mexp": _log1mexp,
+    "Exp2": lambda x: call("exp", multiply(math.log(2), x)),
+    "Tan": lambda x: divide(call("sin", x), call("cos", x)),
+    "ArcCos": lambda x: subtract(math.pi / 2, call("arcsin", x)),
+    "ArcTanh": lambda x: multiply(0.5, subtract(call("log1p", x), call("log1p", multiply(-1, x)))),
+    "NdtriExp": partial(call, "ndtri_exp"),
+    "Mod": _remainder,
+    "Trunc": _truncated,
+    "RoundHalfToEven": partial(call, "round"),
     "GammaLn": partial(call, "lgamma"),
     "Psi": partial(call, "digamma"),
     "Maximum": _chained("max"),
     "Minimum": _chained("min"),
-    "Clip": lambda x, low, high: call("min", call("max", x, low), high),
+    "Clip": _clipped,
     "GT": lambda a, b: call("lt", b, a),
     "GE": lambda a, b: call("le", b, a),
     "NEQ": lambda a, b: call("not", call("eq", a, b)),

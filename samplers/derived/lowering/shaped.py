@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from truedraw.models.aliases import Array
 
@@ -57,6 +58,16 @@ class Shaped:
         return np.broadcast_to(self.node.value, self.size).reshape(self.shape).astype(dtype)
 
 
+@dataclass(frozen=True)
+class Sparse(Shaped):
+    """A constant sparse matrix. Only PyTensor's sparse operations meet it, and none reads `node`."""
+
+    matrix: Any
+
+    def array(self, dtype: Any = float) -> Array:
+        return self.matrix.astype(dtype)  # type: ignore[no-any-return]
+
+
 def elementwise(function: Callable[..., Node], *operands: Shaped) -> Shaped:
     shape = np.broadcast_shapes(*(x.shape for x in operands))
     return Shaped(function(*(x.broadcast(shape).node for x in operands)), shape)
@@ -74,7 +85,7 @@ def _is_unwieldy(node: Node) -> bool:
 def summed_over(x: Shaped, axes: tuple[int, ...]) -> Shaped:
     shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
     size = math.prod(shape)
-    if x.node.uniform or size == x.size:
+    if x.node.uniform or x.size in (0, size):
         return Shaped(multiply(math.prod(x.shape[axis] for axis in axes), x.node), shape)
     # Written out, a few exponentials or stacked parts can share work with their neighbours.
     if (
@@ -94,6 +105,8 @@ class Constants:
         self.anonymous: dict[bytes, tuple[str, Array]] = {}
 
     def constant(self, value: Any, name: str | None = None) -> Shaped:
+        if sparse.issparse(value):
+            return Sparse(number(math.nan), value.shape, value)
         array = np.asarray(value, dtype=float)
         if not array.size or (not name and len(collapsed(array.ravel())) == 1):
             return Shaped(number(array.flat[0] if array.size else 0), array.shape)

@@ -31,6 +31,16 @@ def erfcx(x: float) -> float:
 
 
 @step
+def logerfc(x: float) -> float:
+    return math.log(math.erfc(x)) if x < 25 else math.log(erfcx(x)) - x * x
+
+
+@step
+def log1mexp(x: float) -> float:
+    return math.log1p(-math.exp(x)) if x < -math.log(2) else math.log(-math.expm1(x))
+
+
+@step
 def digamma(x: float) -> float:
     if not x > 0:
         return math.nan
@@ -91,6 +101,40 @@ def times_by_columns(out: Pointer, matrix: Pointer, x: Pointer, rows: int, colum
         column, weight = floats(matrix, j * rows), x[j]
         for i in range(rows):
             out[i] += weight * column[i]
+
+
+@step
+def running_sum(out: Pointer, x: Pointer, size: int, backward: int) -> None:
+    total = 0.0
+    for k in range(size):
+        i = size - 1 - k if backward else k
+        total += x[i]
+        out[i] = total
+
+
+@step
+def unpack_lower(matrix: Pointer, half: Pointer, order: int) -> None:
+    """`half` has the lower triangle, row by row."""
+    for i in range(order):
+        copy(floats(matrix, i * order), floats(half, i * (i + 1) // 2), i + 1)
+        clear(floats(matrix, i * order + i + 1), order - i - 1)
+
+
+@step
+def pack_folded(half: Pointer, matrix: Pointer, order: int) -> None:
+    """The lower triangle, row by row, with the upper one added to it."""
+    for i in range(order):
+        row = floats(half, i * (i + 1) // 2)
+        for j in range(i):
+            row[j] = matrix[i * order + j] + matrix[j * order + i]
+        row[i] = matrix[i * order + i]
+
+
+@step
+def keep_lower(matrix: Pointer, order: int, diagonal_share: float) -> None:
+    for i in range(order):
+        matrix[i * order + i] *= diagonal_share
+        clear(floats(matrix, i * order + i + 1), order - i - 1)
 
 
 @step

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...runtime.compiled import step
+from .arithmetic import sigmoid, softplus
 from .columns import exp_column
 from .pointers import Pointer, floats, select
 
@@ -20,9 +21,8 @@ MOST_REJECTIONS = 1000  # of proposals that are accepted about half the time
 
 @step
 def _gamma(rng: Rng, shape: float) -> float:
-    """Marsaglia and Tsang (2000). numba's own takes a second longer to compile."""
-    boost = 1.0 if shape >= 1 else math.exp(math.log(1 - rng.random()) / shape)
-    d = (shape if shape >= 1 else shape + 1) - 1 / 3
+    """For a shape of at least 1 (Marsaglia and Tsang 2000). numba's own is slower to compile."""
+    d = shape - 1 / 3
     c = 1 / math.sqrt(9 * d)
     for _ in range(MOST_REJECTIONS):
         z = rng.standard_normal()
@@ -30,16 +30,25 @@ def _gamma(rng: Rng, shape: float) -> float:
         if v > 0:
             u = 1 - rng.random()
             if u < 1 - 0.0331 * z**4 or math.log(u) < z * z / 2 + d * (1 - v + math.log(v)):
-                return max(d * v * boost, TINY)
+                return d * v
     return math.nan
 
 
 @step
+def _log_gamma(rng: Rng, shape: float) -> float:
+    """The log of a draw, which for a small shape may itself be too small for a float."""
+    if not shape > 0:
+        return math.nan
+    boost = 0.0 if shape >= 1 else math.log(1 - rng.random()) / shape
+    return math.log(_gamma(rng, shape if shape >= 1 else shape + 1)) + boost
+
+
+@step
 def _sliced(rng: Rng, x: float, a: float, b: float, power: float, low: float, high: float) -> float:
-    """Slice steps in log x for x^a exp(b x^power), or for x^a (1 - x)^b if `power` is 0."""
+    """Slice steps in log x for x^(a - 1) exp(b x^power), or for Beta(a, b) if `power` is 0."""
 
     def log_density(t: float) -> float:
-        return (a + 1) * t + b * (math.exp(power * t) if power else math.log(-math.expm1(t)))
+        return a * t + (b * math.exp(power * t) if power else (b - 1) * math.log(-math.expm1(t)))
 
     t = math.log(x)
     for _ in range(SLICES):
@@ -56,21 +65,31 @@ def _sliced(rng: Rng, x: float, a: float, b: float, power: float, low: float, hi
 
 
 @step
+def _within(x: float, high: float) -> float:
+    """The nearest value that leaves the next update defined. NaN stays as it is."""
+    return TINY if x < TINY else high if x > high else x
+
+
+@step
+def _log_powered_gamma(rng: Rng, a: float, b: float, power: float) -> float:
+    """From x^(a - 1) exp(b x^power), under which x^power is Gamma(a / power, rate -b)."""
+    return (_log_gamma(rng, a / power) - math.log(-b)) / power if b < 0 else math.nan
+
+
+@step
 def _powered_gamma(rng: Rng, a: float, b: float, power: float) -> float:
-    """From x^a exp(b x^power), under which x^power is Gamma((a + 1) / power, rate -b)."""
-    shape = (a + 1) / power
-    if not (shape > 0 and b < 0):
-        return math.nan
-    y = min(max(_gamma(rng, shape) / -b, TINY), HUGE)
-    return y if power == 1 else 1 / y if power == -1 else math.pow(y, 1 / power)
+    if a / power >= 1 and b < 0 and abs(power) == 1:
+        y = _gamma(rng, a / power) / -b
+        return _within(y if power == 1 else 1 / y, HUGE)
+    return _within(math.exp(_log_powered_gamma(rng, a, b, power)), HUGE)
 
 
 @step
 def _beta(rng: Rng, a: float, b: float) -> float:
-    if not (a > -1 and b > -1):
-        return math.nan
-    y = _gamma(rng, a + 1)
-    return min(max(y / (y + _gamma(rng, b + 1)), TINY), BELOW_ONE)
+    if a >= 1 and b >= 1:
+        y = _gamma(rng, a)
+        return _within(y / (y + _gamma(rng, b)), BELOW_ONE)
+    return _within(sigmoid(_log_gamma(rng, a) - _log_gamma(rng, b)), BELOW_ONE)
 
 
 @step
@@ -83,6 +102,28 @@ def draw_gamma(rng: Rng, x: Pointer, size: int, a: Pointer, b: Pointer, power: f
 def draw_beta(rng: Rng, x: Pointer, size: int, a: Pointer, b: Pointer) -> None:
     for i in range(size):
         x[i] = _beta(rng, a[i], b[i])
+
+
+@step
+def draw_with_logs(
+    rng: Rng, x: Pointer, size: int, a: Pointer, b: Pointer, power: float, logs: Pointer
+) -> None:
+    """A gamma, or a beta if `power` is 0. `logs` is laid out as `refresh_logs` says."""
+    for i in range(size):
+        if power:
+            logs[i] = _log_powered_gamma(rng, a[i], b[i], power)
+        else:
+            log_odds = _log_gamma(rng, a[i]) - _log_gamma(rng, b[i])
+            logs[i], logs[size + i] = -softplus(-log_odds), -softplus(log_odds)
+        x[i] = logs[2 * size + i] = _within(math.exp(logs[i]), HUGE if power else BELOW_ONE)
+
+
+@step
+def refresh_logs(logs: Pointer, x: Pointer, size: int) -> None:
+    """`logs` holds log(x), log(1 - x), and the x to which they belong, unless another was given."""
+    for i in range(size):
+        if x[i] != logs[2 * size + i]:
+            logs[i], logs[size + i], logs[2 * size + i] = math.log(x[i]), math.log1p(-x[i]), x[i]
 
 
 @step
@@ -144,18 +185,37 @@ def draw_truncated_normal(
 
 @step
 def draw_dirichlet(rng: Rng, x: Pointer, size: int, a: Pointer, cells: int) -> None:
+    """For concentrations that are too large for a whole row to underflow."""
     for start in range(0, size, cells):
         total = 0.0
         for i in range(start, start + cells):
             x[i] = _powered_gamma(rng, a[i], -1.0, 1.0)
             total += x[i]
         for i in range(start, start + cells):
-            x[i] = min(max(x[i] / total, TINY), BELOW_ONE)
+            x[i] = _within(x[i] / total, BELOW_ONE)
+
+
+@step
+def draw_dirichlet_with_logs(
+    rng: Rng, x: Pointer, size: int, a: Pointer, cells: int, logs: Pointer
+) -> None:
+    for start in range(0, size, cells):
+        top, total = -math.inf, 0.0
+        for i in range(start, start + cells):
+            logs[i] = _log_gamma(rng, a[i])
+            top = max(top, logs[i])
+        for i in range(start, start + cells):
+            x[i] = math.exp(logs[i] - top)
+            total += x[i]
+        for i in range(start, start + cells):
+            logs[i] -= top + math.log(total)
+            x[i] = logs[2 * size + i] = _within(x[i] / total, BELOW_ONE)
+            logs[size + i] = math.log1p(-x[i])
 
 
 @step
 def draw_wishart(rng: Rng, x: Pointer, order: int, a: Pointer, b: Pointer, work: Pointer) -> None:
-    """From |X|^a exp(sum(b X)), by Bartlett's decomposition. `work` holds two matrices."""
+    """From |X|^(a - 1) exp(sum(b X)), by Bartlett's decomposition. `work` holds two matrices."""
     root, columns = work, floats(work, order * order)
     for i in range(order):  # the Cholesky factor of the inverse scale
         for j in range(i + 1):
@@ -167,7 +227,7 @@ def draw_wishart(rng: Rng, x: Pointer, order: int, a: Pointer, b: Pointer, work:
         for i in range(order - 1, -1, -1):
             entry = rng.standard_normal() if i > j else 0.0
             if i == j:
-                entry = math.sqrt(2 * _gamma(rng, a[0] + (order + 1 - i) / 2))
+                entry = math.sqrt(_powered_gamma(rng, a[0] + (order - 1 - i) / 2, -0.5, 1.0))
             for k in range(i + 1, order):
                 entry -= root[k * order + i] * columns[k * order + j]
             columns[i * order + j] = entry / root[i * order + i]
@@ -175,43 +235,6 @@ def draw_wishart(rng: Rng, x: Pointer, order: int, a: Pointer, b: Pointer, work:
         x[i] = 0.0
         for k in range(order):
             x[i] += columns[i // order * order + k] * columns[i % order * order + k]
-
-
-@step
-def draw_gaussian(
-    rng: Rng, x: Pointer, size: int, q: Pointer, work: Pointer, pattern: Pointer
-) -> None:
-    """From exp(x'h - x'Qx/2), where `x` holds h, by a sparse L D L' that overwrites `q`.
-
-    `pattern` holds where each column of L starts, with its diagonal first; the row of each entry;
-    where each row's list starts; and for each entry of a row, its place and its column.
-    """
-    rows = size + 1
-    lists = rows + pattern[size]
-    for j in range(size):
-        start, stop = pattern[j], pattern[j + 1]
-        if pattern[lists + j] < pattern[lists + j + 1]:
-            for e in range(start, stop):
-                work[pattern[rows + e]] = q[e]
-            for item in range(pattern[lists + j], pattern[lists + j + 1], 2):
-                place, k = pattern[item], pattern[item + 1]
-                weight, count = q[place] * q[pattern[k]], pattern[k + 1] - place
-                x[j] -= weight * x[k]
-                if count > 8 and pattern[rows + place + count - 1] == j + count - 1:
-                    into, source = floats(work, j), floats(q, place)
-                    for e in range(count):  # a dense stretch, which vectorises
-                        into[e] -= weight * source[e]
-                else:
-                    for e in range(place, place + count):
-                        work[pattern[rows + e]] -= weight * q[e]
-            for e in range(start, stop):
-                q[e] = work[pattern[rows + e]]
-        q[start] = 1 / q[start]
-    for j in range(size - 1, -1, -1):
-        total, variance = x[j], q[pattern[j]]
-        for e in range(pattern[j] + 1, pattern[j + 1]):
-            total -= q[e] * x[pattern[rows + e]]
-        x[j] = total * variance + math.sqrt(variance) * rng.standard_normal()
 
 
 @step

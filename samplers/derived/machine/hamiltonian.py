@@ -3,6 +3,7 @@
 The path moves in coordinates z with u = S z. Warm-up learns S from secants of the gradient, which
 show the *conditional* curvature, where the draws' own covariance would show the marginal one. Any
 force gives a valid step, so a density with no gradient gets a random walk from the same code.
+No force shows a wall, so where paths keep meeting one, each coordinate also takes a slice step.
 """
 
 import math
@@ -15,7 +16,7 @@ from ...runtime.compiled import accepts, step
 from .arithmetic import clear, copy, dot, times_by_columns, times_by_rows
 from .draws import Rng
 from .pointers import Pointer, floats
-from .transitions import exponential
+from .transitions import SLICE_WORK, exponential, slice_step
 
 ACCEPTANCE, WALK_ACCEPTANCE = 0.82, 0.3
 ONWARD = 0.5  # d log distance / d log time at a path's end, where distance² a leap is greatest
@@ -24,19 +25,38 @@ MOST_LEAPS, MOST_EARLY_LEAPS = 256.0, 12.0
 FIRST_STRIDE, FIRST_DURATION = 0.7, 1.6  # right for a standard Normal
 EARLY_WINDOWS = 5
 SECANTS_PER_COORDINATE = 2.5  # that it takes to learn correlations
+MANY_WALLS = 0.25  # the share of paths that end at one
 
 _LEAPS, _STRIDE, _DURATION, _ENERGY, _LEAP, _ELAPSED, _TUNED, _SECANTS = range(8)
-_MOST_LEAPS, _DENSE, _WINDOWS, _DENSITY, _REMEMBERS, _KNOWN, _ACCEPTED, _HEAD = range(8, 16)
-_VECTORS = 6
+_MOST_LEAPS, _DENSE, _WINDOWS, _DENSITY, _REMEMBERS, _KNOWN, _ACCEPTED = range(8, 15)
+MODE, _WALLS, _SLICES, _SLICED, _OFFSET, _HEAD = range(15, 21)
+_SLICE_FIELDS = len(SLICE_WORK)
+_VECTORS = 6 + _SLICE_FIELDS
+
+# What the step does: sample; or just evaluate at the state, or at `u`, or there and move to it.
+SAMPLE, READ, EVALUATE, STORE = range(4)
 
 
-def new_work(size: int, *, dense: bool, walk: bool, alone: bool) -> Array:
+def new_work(size: int, *, dense: bool, walk: bool, alone: bool, sliced: bool) -> Array:
     """If the block is `alone` in the sweep, a path starts with the last one's gradient."""
     scale = np.eye(size).ravel() if dense else np.ones(size)
     head = np.zeros(_HEAD)
     head[[_STRIDE, _DURATION, _DENSE, _REMEMBERS]] = FIRST_STRIDE, FIRST_DURATION, dense, alone
     head[_MOST_LEAPS] = 1 if walk else MOST_EARLY_LEAPS
-    return np.concatenate([head, np.zeros(_VECTORS * size), scale, 0 * scale, 0 * scale])
+    head[_SLICES] = sliced
+    slices = np.tile(SLICE_WORK, size)
+    return np.concatenate([head, np.zeros(6 * size), slices, scale, 0 * scale, 0 * scale])
+
+
+def axes_in(w: Array, size: int) -> Array | None:
+    """A view of S', whose rows are the directions of z's coordinates; None if S is diagonal."""
+    return w[_HEAD + _VECTORS * size :][: size * size].reshape(size, size) if w[_DENSE] else None
+
+
+def forget_strides(w: Array, size: int) -> None:
+    """After the state or S has been set from outside."""
+    w[_HEAD + _VECTORS * size :].reshape(3, -1)[1:] = 0
+    w[[_STRIDE, _DURATION, _SECANTS, _TUNED, _KNOWN]] = FIRST_STRIDE, FIRST_DURATION, 0, 0, 0
 
 
 @step
@@ -59,6 +79,7 @@ def _tune(w: Pointer, size: int, log_ratio: float) -> None:
     w[_TUNED] += 1
     gain, walk = 1.5 / math.pow(w[_TUNED] + 3, 0.7), w[_MOST_LEAPS] == 1
     if not (walk or log_ratio > -math.inf):  # a wall, which shorter strides would meet as well
+        w[_WALLS] += 1
         w[_DURATION] *= math.exp(-gain * RECOIL)
         return
     w[_STRIDE] *= math.exp(gain * (chance - (WALK_ACCEPTANCE if walk else ACCEPTANCE)))
@@ -90,12 +111,17 @@ def _vectors(w: Pointer, size: int) -> tuple[Pointer, Pointer, Pointer, Pointer]
 
 @step
 def knows_start(w: Pointer) -> bool:
-    return bool(w[_LEAPS] == 0 and w[_KNOWN] != 0)
+    return bool(w[_LEAPS] == 0 and w[_KNOWN] != 0 and w[MODE] == SAMPLE)
 
 
 @step
-def is_last_leap(w: Pointer) -> bool:
-    return bool(w[_LEAPS] == 1)
+def starts_at_state(w: Pointer) -> bool:
+    return bool(w[MODE] <= READ)
+
+
+@step
+def may_end_here(w: Pointer) -> bool:
+    return bool(w[_LEAPS] == 1 or w[_SLICED] != 0 or w[MODE] != SAMPLE)
 
 
 @step
@@ -104,7 +130,35 @@ def was_accepted(w: Pointer) -> bool:
 
 
 @step
-def path_step(
+def block_step(
+    rng: Rng, u: Pointer, size: int, f: float, gradient: Pointer, w: Pointer, tuning: bool
+) -> bool:
+    """A path, and then any slice steps. `w[_SLICED]` counts the coordinates that have had one."""
+    if w[MODE] != SAMPLE:
+        w[_ACCEPTED] = w[MODE] == STORE
+        return True
+    origin, offset = floats(w, _HEAD + 4 * size), floats(w, _OFFSET)
+    if w[_SLICED] == 0:
+        if not _path_step(rng, u, size, f, gradient, w, tuning):
+            return False
+        f = w[_DENSITY]
+        if w[_SLICES] == 0 or not math.isfinite(f):
+            return True
+        copy(origin, u, size)
+        w[_SLICED], w[_KNOWN], w[_ACCEPTED] = 1, 0, 1
+    while w[_SLICED] <= size:
+        i = int(w[_SLICED]) - 1
+        done = slice_step(rng, offset, f, floats(w, _HEAD + 6 * size + i * _SLICE_FIELDS), tuning)
+        u[i] = origin[i] + offset[0]
+        if not done:
+            return False
+        w[_SLICED] += 1
+    w[_SLICED] = 0
+    return True
+
+
+@step
+def _path_step(
     rng: Rng, u: Pointer, size: int, f: float, gradient: Pointer, w: Pointer, tuning: bool
 ) -> bool:
     momentum, moved, force, first_force = _vectors(w, size)
@@ -157,6 +211,9 @@ def path_step(
 def learn_scale(w: Array, size: int) -> None:
     """At the end of a window, make the secants of position and of force alike in size."""
     dense, count = bool(w[_DENSE]), w[_SECANTS]
+    if w[_WINDOWS] >= EARLY_WINDOWS and w[_WALLS] > max(3, MANY_WALLS * w[_TUNED]):
+        w[_SLICES] = 1
+    w[_WALLS] = 0
     scale, moves, forces = w[_HEAD + _VECTORS * size :].reshape(3, size, -1)
     a, b = (np.diag(x) if dense else x[:, 0] for x in (moves, forces))
     if count < 3 or not (np.isfinite(b).all() and (a > 0).all()):

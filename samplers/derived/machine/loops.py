@@ -7,18 +7,22 @@ import numpy as np
 
 from truedraw.models.aliases import Array
 
+from ..symbolic.algebra import multiply
 from ..symbolic.nodes import (
     Call,
+    Computed,
     Node,
     Product,
     Read,
     Sum,
-    Total,
     Variable,
     collapsed,
+    is_call,
     is_condition,
+    variable_of,
 )
 from ..symbolic.operations import OPERATIONS
+from .libraries import special_address
 from .program import Program
 
 
@@ -27,7 +31,7 @@ class Body(Protocol):
 
     def local(self, source: str, before: int | None = None) -> str: ...
 
-    def pointer(self, source: Variable | Total) -> str: ...
+    def pointer(self, source: Variable | Computed) -> str: ...
 
 
 class Loop:
@@ -69,8 +73,14 @@ class Loop:
             return f"{self.program.constant(column)}[i]"
         if isinstance(node, Read):
             return f"{self.writer.pointer(node.source)}[{self.index(node.index)}]"
+        if kept := kept_log(node, self.program):
+            return f"{kept[0]}[{self.index(kept[1])}]"
         if isinstance(node, Call):
-            return OPERATIONS[node.name].source.format(*map(self.value, node.children))
+            arguments = list(map(self.value, node.children))
+            if source := OPERATIONS[node.name].source:
+                return source.format(*arguments)
+            address = self.program.count(special_address(node.name))
+            return f"special({address}, ({', '.join(arguments)},))"
         if isinstance(node, Sum):
             return self._sum(node)
         assert isinstance(node, Product)
@@ -121,6 +131,19 @@ class Loop:
         if (base, power) not in self.known:
             self.known[base, power] = (self.fixed if _is_fixed(base) else self.writer.local)(source)
         return self.known[base, power]
+
+
+def kept_log(node: Node, program: Program) -> tuple[str, Array] | None:
+    """Where to read log(x) or log(1 - x), if the node is one of those and the program keeps it."""
+    is_complement = is_call(node, "log1p")
+    if not (is_complement or is_call(node, "log") or is_call(node, "keptlog")):
+        return None
+    read = multiply(-1, *node.children) if is_complement else node.children[0]
+    x = variable_of(read)
+    if x is None or x.name not in program.logs or (is_complement and x.high.max() > 1):
+        return None
+    assert isinstance(read, Read)
+    return program.logs[x.name], read.index + is_complement * x.size
 
 
 def _is_fixed(node: Node) -> bool:

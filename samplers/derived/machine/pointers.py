@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import unpack_tuple
 from numba.extending import intrinsic
 
 type Pointer = Any  # indexed like an array, with no length and no negative indices
@@ -37,13 +38,26 @@ def _select(_: Any, condition: Any, yes: Any, no: Any) -> _Typed:
     return signature, lambda _, builder, __, arguments: builder.select(*arguments)
 
 
-def _external(_: Any, address: Any, first: Any, second: Any, third: Any) -> _Typed:
+def _call_at(builder: Any, address: Any, result: Any, values: list[Any]) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in values])
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
+
+
+def _external(_: Any, address: Any, pointers: Any) -> _Typed:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments[1:]])
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+        _call_at(builder, arguments[0], ir.VoidType(), unpack_tuple(builder, arguments[1]))
         return context.get_dummy_value()
 
-    return types.none(types.int64, FLOATS, FLOATS, FLOATS), generate
+    return types.none(types.int64, pointers), generate
+
+
+def _special(_: Any, address: Any, numbers: Any) -> _Typed:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        skip_dispatch = ir.IntType(32)(0)  # which Cython adds to each function's arguments
+        values = [*unpack_tuple(builder, arguments[1]), skip_dispatch]
+        return _call_at(builder, arguments[0], ir.DoubleType(), values)
+
+    return types.float64(types.int64, types.UniTuple(types.float64, len(numbers))), generate
 
 
 def _bits_as(source: Any, result: Any) -> Any:
@@ -60,6 +74,7 @@ first: Any = intrinsic(_first)  # first(array) points to its first element
 floats: Any = _moved(FLOATS)  # floats(pointer, offset)
 integers: Any = _moved(INTEGERS)
 select: Any = intrinsic(_select)  # select(condition, yes, no), with no branch
-external: Any = intrinsic(_external)  # external(address, a, b, c) calls an EXTERNAL function
+external: Any = intrinsic(_external)  # external(address, pointers) calls a C function
+special: Any = intrinsic(_special)  # special(address, numbers) calls one of SciPy's
 bits_of: Any = _bits_as(types.float64, types.int64)
 from_bits: Any = _bits_as(types.int64, types.float64)

@@ -1,7 +1,8 @@
 """Generated source and its data. The source holds no size or datum, so other data reuse its code.
 
 A function sees the state `s` and one block of memory: a table of numbers, read as floats through
-`d` or as integers through `t`, and then the arrays. `d[TUNING]` is 1 during warm-up.
+`d` or as integers through `t`, and then the arrays. `d[TUNING]` is 1 during warm-up, `d[WORK]`
+counts the work done, in units of about a nanosecond, and `d[CHOSEN]` says which steps run.
 """
 
 import hashlib
@@ -11,6 +12,7 @@ import re
 import sys
 import types
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,28 +25,61 @@ from truedraw.models.aliases import Array
 
 from ...runtime import compiled
 
-TUNING = 0
+TUNING, WORK, CHOSEN = range(3)
+ALL_STEPS, CONTINUOUS_STEPS = 0, -1  # any other choice is the number of one step
 _HEADER = f"""import math
 import numpy as np
 from truedraw.samplers.runtime.compiled import accepts
 from {__package__}.arithmetic import *
 from {__package__}.columns import *
 from {__package__}.draws import *
+from {__package__}.factorising import *
 from {__package__}.hamiltonian import *
 from {__package__}.pointers import *
 from {__package__}.transitions import *
 """
 
 
+@dataclass(frozen=True)
+class Climber:
+    """A block whose density can be evaluated from outside, by choosing its step alone.
+
+    The last four are pointers. Only its `free` coordinates are to be climbed along.
+    """
+
+    step: int
+    free: Array
+    work: str
+    coordinates: str
+    density: str
+    gradient: str
+
+
+@dataclass(frozen=True)
+class Watch:
+    """`count` points to the number of times that a factorisation has lost too many digits."""
+
+    names: tuple[str, ...]
+    count: str
+    is_careful: bool
+
+
 class Program:
-    """`places` says where each variable starts in the state."""
+    """`places` says where each variable starts in the state.
+
+    `logs` points, for some variables, to their logs, those of 1 less them, and the values to which
+    these belong. Such a variable may lie nearer to a bound than a float can tell.
+    """
 
     def __init__(self, places: Mapping[str, int]) -> None:
-        self.table: list[float | int] = [0.0]
+        self.table: list[float | int] = [0.0, 0.0, 0.0]
         self.arrays: dict[int, Array] = {}
         self.declarations: dict[str, str] = {}
         self.addresses = {name: self._declare("floats(s", at) for name, at in places.items()}
         self.learners: list[tuple[str, Callable[[Array], None]]] = []
+        self.climbers, self.watches = list[Climber](), list[Watch]()
+        self.logs: dict[str, str] = {}
+        self.uses_blas = False
         self.functions: dict[str, list[str]] = {}
         self.names = (f"v{i}" for i in itertools.count())
         self._constants: dict[tuple[str, bytes], str] = {}
@@ -60,6 +95,9 @@ class Program:
 
     def number(self, value: float) -> str:
         return f"d[{self._slot(float(value))}]"
+
+    def add_to(self, number: str, amount: float) -> None:
+        self.table[int(number[2:-1])] += float(amount)
 
     def count(self, value: Any) -> str:
         return f"t[{self._slot(int(value))}]"

@@ -11,10 +11,13 @@ from .draws import MOST_SHRINKS, Rng, choose
 from .pointers import Pointer, floats, integers
 
 MEMORY = 0.95  # of the running averages of jumps that set widths
+FORGETTING = 8.0  # a running mean remembers about one draw in this many
 MOST_WIDTHS = 32  # by which a slice steps out
 WIDTH_PER_JUMP = 4.0
 LONGEST_DRIFT = 2.5  # of a Newton proposal, in its own sds
+STRANDED = 10.0  # sds from Newton's target, past which warm-up heads straight there
 GRADIENT_ACCEPTANCE = 0.55
+LOOSEST = 1e3  # a field's tether, which by then holds nothing back
 LONGEST_WALK = 20.0  # as a multiple of the usual width, to cross a heavy tail
 WALK_SHARE = 0.1  # of Newton proposals, which drop the drift, as it overshoots from a light tail
 
@@ -70,6 +73,11 @@ def _newton(slope: float, curvature: float, widest: float, pull: float) -> tuple
 
 
 @step
+def _is_stranded(slope: float, curvature: float) -> bool:
+    return curvature < 0 and abs(slope) > STRANDED * math.sqrt(-curvature)
+
+
+@step
 def newton_step(
     rng: Rng, u: Pointer, size: int, sums: Pointer, w: Pointer, phase: int, tuning: bool
 ) -> None:
@@ -85,6 +93,13 @@ def newton_step(
     for i in range(size):
         drift, sd = _newton(sums[size + i], sums[2 * size + i], w[i], pull[0])
         sd *= pull[1]
+        if phase == 0 and tuning and _is_stranded(sums[size + i], sums[2 * size + i]) and pull[0]:
+            share = math.pow(8.0, 2 * rng.random() - 1)
+            u[i], before[i], width[i] = -share * sums[size + i] / sums[2 * size + i], sums[i], 0.0
+            continue
+        if phase == 1 and width[i] == 0:
+            u[i] = u[i] if sums[i] > before[i] else 0.0
+            continue
         if phase == 0:
             z = rng.standard_normal()
             u[i], before[i], width[i] = drift + sd * z, sums[i] - z * z / 2, sd
@@ -188,10 +203,22 @@ def fill_normal(rng: Rng, out: Pointer, size: int) -> None:
 
 
 @step
+def follow(means: Pointer, variances: Pointer, x: Pointer, size: int, count: float) -> None:
+    """Running moments, whose memory is a share of the `count` of draws so far."""
+    gain = min(FORGETTING / (count + 1), 1.0)
+    for i in range(size):
+        gap = x[i] - means[i]
+        means[i] += gain * gap
+        variances[i] += min(gain, 1 - MEMORY) * (gap * gap - variances[i])
+
+
+@step
 def settle(rng: Rng, log_ratio: float, w: Pointer, tuning: bool) -> bool:
     """Whether to accept. `w` holds the proposal's variance, and how often that has been tuned."""
     accepted = accepts(log_ratio, 0.0, exponential(rng))
     if tuning:
         w[1] += 1
-        w[0] = min(w[0] * math.exp(3 * (accepted - GRADIENT_ACCEPTANCE) / (w[1] + 3) ** 0.6), 1e100)
+        w[0] = min(
+            w[0] * math.exp(3 * (accepted - GRADIENT_ACCEPTANCE) / (w[1] + 3) ** 0.6), LOOSEST
+        )
     return accepted

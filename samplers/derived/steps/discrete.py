@@ -7,19 +7,22 @@ import numpy as np
 from scipy import sparse
 
 from truedraw.models.aliases import Array, Values
+from truedraw.models.graph.compiling import operation
 
 from ..declared import write_terms
 from ..density import Density
 from ..machine import draws, transitions
 from ..machine.writer import TUNES, Writer
+from ..probes import Probes
 from ..symbolic.algebra import call
 from ..symbolic.economies import economical
-from ..symbolic.nodes import Data, Node, Read, Variable, total_of, walk
+from ..symbolic.nodes import Data, Node, Read, UnsupportedError, Variable, variable_of, walk
 from ..symbolic.pieces import Piece, cases, summed
 from ..symbolic.rows import incidence, replace
-from .base import NoFormError, Step, bounds, confirm, require_lowered, sum_of
+from .base import NoFormError, Step, bounds, confirm_conditional, require_lowered, sum_of
 
 MOST_TABULATED_ROWS = 10_000_000
+CHOICE_WORK = 5.0  # for each value of each element
 MOST_LISTED = 64  # values that are tried in turn, where they cannot be tabulated
 WINDOW = 6  # values that are tried of a longer range
 MOST_COLOURS = 16  # elements in one row, above which they simply take turns
@@ -28,7 +31,7 @@ MOST_COLOURS = 16  # elements in one row, above which they simply take turns
 def owner(piece: Piece, name: str) -> Read | None:
     """The piece's one read of a variable, if each row depends on that element alone."""
     reads = [x for x in walk(piece.expression) if isinstance(x, Read) and name in x.variables]
-    return reads[0] if len(reads) == 1 and not total_of(reads[0]) else None
+    return reads[0] if len(reads) == 1 and variable_of(reads[0]) else None
 
 
 def option_count(x: Variable) -> float:
@@ -70,12 +73,15 @@ class Tabulated(Step):
         every = np.arange(self.x.size)
         return lambda state: table[every, (state[self.x.name] - self.low).astype(int)].sum()
 
+    def confirm(self, probes: Probes) -> None:
+        confirm_conditional(probes, self.names, self.kernel)
+
     def write(self, writer: Writer) -> None:
         x, size = self.x, self.x.size * self.count
         table = writer.cleared(size, writer.program.work(2 * size))
         writer.add_up({table: self.table})
         arguments = writer.address(x), x.size, table, self.count, float(self.low)
-        writer.run(draws.draw_tabulated, "rng", *arguments)
+        writer.run(draws.draw_tabulated, "rng", *arguments, work=CHOICE_WORK * size)
 
 
 def tabulated(density: Density, x: Variable) -> Tabulated:
@@ -84,7 +90,7 @@ def tabulated(density: Density, x: Variable) -> Tabulated:
     if not option_count(x) * (x.size + sum(p.rows for p in pieces)) <= MOST_TABULATED_ROWS:
         raise NoFormError("it has too many values to list")
     step = Tabulated(x, economical(table_pieces(x, pieces)))
-    confirm(density, step.names, step.kernel)
+    step.confirm(density.probes)
     return step
 
 
@@ -94,14 +100,14 @@ class InTurn(Step):
     def __init__(self, density: Density, x: Variable) -> None:
         self.density, self.x, self.variables = density, x, [x]
         self.opaque, pieces = density.opaque_terms([x.name]), density.compact([x.name])
+        self.pieces = economical(pieces, self.names)
         try:
-            if not self.opaque:
-                confirm(density, self.names, lambda _: sum_of(economical(pieces, self.names)))
+            self.confirm(density.probes)
         except NoFormError:
             self.opaque, pieces = density.graph.holding(x.name), []
         # The counts of a multinomial can only move in pairs.
-        self.cells = x.shape[-1] if density.graph.model[x.name].owner.op.ndim_supp else 0
-        self.cells *= "Multinomial" in type(density.graph.model[x.name].owner.op).__name__
+        is_multinomial = "Multinomial" in type(operation(density.graph.model[x.name])).__name__
+        self.cells = x.shape[-1] if is_multinomial else 0
         span = (x.high - x.low).max() + 1
         self.listed = bool(span <= MOST_LISTED and not self.cells)
         self.options = int(span) if self.listed or span < WINDOW else WINDOW
@@ -110,14 +116,22 @@ class InTurn(Step):
             if self.listed
             else f"drawn from a random window of {self.options} values"
         )
-        reads = [incidence(p.expression, p.rows, x.name, x.size) for p in pieces]
+        try:
+            reads = [incidence(p.expression, p.rows, x.name, x.size) for p in pieces]
+        except UnsupportedError:
+            reads = []
         self.reach = sparse.vstack(reads or [sparse.csr_array((1, x.size))], format="csr")
-        if self.opaque or self.cells or np.diff(self.reach.indptr).max() > MOST_COLOURS:
+        all_tied = self.opaque or self.cells or not reads
+        if all_tied or np.diff(self.reach.indptr).max() > MOST_COLOURS:
             self.reach, self.colours = sparse.csr_array(np.ones((1, x.size))), np.arange(x.size)
         else:
             self.colours, ends = _colours(self.reach), np.cumsum([p.rows for p in pieces])
             pieces = [p.to(np.arange(e - p.rows, e)) for p, e in zip(pieces, ends, strict=True)]
         self.pieces = economical(pieces, [x.name])
+
+    def confirm(self, probes: Probes) -> None:
+        if not self.opaque:
+            confirm_conditional(probes, self.names, lambda _: sum_of(self.pieces))
 
     def write(self, writer: Writer) -> None:
         x, program, options = self.x, writer.program, self.options

@@ -1,9 +1,10 @@
 """The step for a latent Gaussian field, such as a random walk, seen through any likelihood.
 
 The auxiliary gradient sampler of Titsias and Papaspiliopoulos (2018, section 2.1). Its proposal
-keeps the Normal pieces whole, so a smooth prior does not shorten its stride. With f the other
-pieces and g their gradient, z ~ N(x + v g(x), v), and the proposal is drawn from the Normal pieces
-times N(z | x, v).
+keeps the Normal pieces whole, so a smooth prior does not shorten its stride. To those we add the
+likelihood's expansion to second order, about a point that warm-up learns. With f the rest of the
+likelihood and g its gradient, z ~ N(x + v g(x), v), and the proposal is drawn from the Normal
+pieces times N(z | x, v). Each element has its own v, as a count of 1,000 says more than one of 0.
 """
 
 from collections.abc import Callable
@@ -15,15 +16,19 @@ from truedraw.models.aliases import Values
 from ..density import Density
 from ..machine import transitions
 from ..machine.writer import TUNES, Writer
-from ..symbolic.algebra import add, multiply, power, subtract
+from ..probes import Probes
+from ..symbolic.algebra import add, call, divide, multiply, power, subtract
+from ..symbolic.calculus import derivative
 from ..symbolic.economies import economical
 from ..symbolic.nodes import Read, Variable
 from ..symbolic.pieces import Piece
-from .base import NoFormError, Step, confirm, require_lowered, sum_of
+from ..symbolic.rows import substitute
+from .base import NoFormError, Step, confirm_conditional, require_lowered, sum_of
 from .discrete import owner
-from .gaussian import Factorised, Quadratic, is_quadratic
+from .quadratics import Factorised, Quadratic, is_quadratic
 
-FIRST_VARIANCE = 0.1
+FIRST_LOOSENESS = 0.1  # v, as a multiple of the variance that the likelihood alone would give
+LEAST_TETHER = 0.01  # where the likelihood says nothing, as a share of the posterior precision
 
 
 class Field(Step):
@@ -31,33 +36,60 @@ class Field(Step):
         self.x, self.variables = x, [x]
         self.method = "a Metropolis step that keeps its Normal prior whole"
         require_lowered(density, [x.name])
+        if not (x.is_unbounded and density.is_boxed(x.name)):
+            raise NoFormError("it is bounded")
         pieces = density.compact([x.name])
         normal = [piece for piece in pieces if is_quadratic([piece], [x.name])]
         others = [piece for piece in pieces if piece not in normal]
-        if not (x.is_unbounded and density.is_boxed(x.name)):
-            raise NoFormError("it is bounded")
-        if not all(owner(piece, x.name) for piece in others):
-            raise NoFormError("more than its Normal pieces tie its elements together")
+        self.centre, self.slope, self.bend, self.z, self.v = (
+            Variable(f"\0{role} of {x.name}", (x.size,))
+            for role in ("centre", "slope", "bend", "auxiliary", "looseness")
+        )
+        self.slopes, self.curvatures = list[Piece](), list[Piece]()
+        for piece in others:
+            if (read := owner(piece, x.name)) is None:
+                raise NoFormError("more than its Normal pieces tie its elements together")
+            expression = piece.expression
+            for found in self.slopes, self.curvatures:
+                expression = derivative(expression, read)
+                at_centre = substitute(expression, {x.name: Read(self.centre)})
+                found.append(piece.of(at_centre).to(read.index))
         self.others = economical(others, [x.name])
-        self.z, self.v = Variable(f"\0near {x.name}", (x.size,)), Variable("\0variance", (1,), 0)
-        tether = multiply(-0.5, power(subtract(Read(x), Read(self.z)), 2), power(Read(self.v), -1))
-        self.factor = Factorised(Quadratic([x], [*normal, Piece(tether, x.size)]))
+        gap, lag = (subtract(Read(x), Read(each)) for each in (self.centre, self.z))
+        added = (
+            multiply(Read(self.slope), gap),
+            multiply(-0.5, Read(self.bend), power(gap, 2)),
+            multiply(-0.5, power(lag, 2), power(Read(self.v), -1)),
+        )
+        self.factor = Factorised(Quadratic([x], [*normal, *(Piece(a, x.size) for a in added)]))
+        self.confirm(density.probes)
+
+    def confirm(self, probes: Probes) -> None:
+        zeros = np.zeros(self.x.size)
+        nothing_added = {x.name: zeros for x in (self.centre, self.slope, self.bend, self.z)}
 
         def kernel(given: Values) -> Callable[[Values], float]:
-            loose = {**given, self.z.name: given[x.name], self.v.name: np.array([np.inf])}
-            normal = self.factor.log_density(loose, given[x.name])
-            return lambda state: normal(state[x.name]) + sum_of(self.others)(state)
+            loose = {**given, **nothing_added, self.v.name: zeros + np.inf}
+            normal = self.factor.log_density(loose, given[self.x.name])
+            return lambda state: normal(state[self.x.name]) + sum_of(self.others)(state)
 
-        confirm(density, self.names, kernel)
+        confirm_conditional(probes, self.names, kernel)
 
     def write(self, writer: Writer) -> None:
+        size, work = self.x.size, writer.program.work([FIRST_LOOSENESS, 0.0])
+        variances = writer.view(writer.program.work(np.ones(size)), size)
+        with writer.block(f"if {TUNES}"):
+            moments = map(writer.address, (self.centre, variances, self.x))
+            writer.run(transitions.follow, *moments, size, f"{work}[1]")
+        self._write_expansion(writer, Read(writer.view(work, 1)), Read(variances))
         x, z, v = Read(self.x), Read(self.z), Read(self.v)
-        size, work = self.x.size, writer.program.work([FIRST_VARIANCE, 0.0])
         old, slope, noise = (writer.scratch(size) for _ in range(3))
-        writer.line(f"{writer.address(self.v)}[0] = {work}[0]")
         writer.store({old: x})
         writer.run(transitions.fill_normal, "rng", writer.address(noise), size)
-        g, scores = Read(slope), []
+        gap = subtract(x, Read(self.centre))
+        g = add(subtract(Read(slope), Read(self.slope)), multiply(Read(self.bend), gap))
+        expansion = multiply(gap, subtract(Read(self.slope), multiply(0.5, Read(self.bend), gap)))
+        scores, is_sound = [], ""
         for proposed in False, True:
             scores.append(score := writer.cleared(1))
             gradient = writer.cleared(size, writer.address(slope))
@@ -65,9 +97,21 @@ class Field(Step):
             if not proposed:
                 writer.store({self.z: add(x, multiply(v, g), multiply(power(v, 0.5), Read(noise)))})
             lag = subtract(z, add(x, multiply(0.5, v, g)))
-            writer.add_up({score: [Piece(multiply(lag, g), size)]})
+            writer.add_up({score: [Piece(subtract(multiply(lag, g), expansion), size)]})
             if not proposed:
-                writer.store({self.x: Read(self.factor.write_draw(writer), self.factor.place)})
-        ratio = f"{scores[1]}[0] - {scores[0]}[0]"
+                drawn, is_sound = self.factor.write_draw(writer)
+                writer.store({self.x: drawn})
+        ratio = f"select({is_sound}, {scores[1]}[0] - {scores[0]}[0], math.nan)"
         with writer.block(f"if not {writer.call(transitions.settle, 'rng', ratio, work, TUNES)}"):
             writer.store({self.x: Read(old)})
+
+    def _write_expansion(self, writer: Writer, looseness: Read, variances: Read) -> None:
+        """Of the likelihood as it now stands, since the other variables have moved."""
+        size = self.x.size
+        slope, curvature = (
+            writer.cleared(size, writer.address(x)) for x in (self.slope, self.bend)
+        )
+        writer.add_up({slope: self.slopes, curvature: self.curvatures})
+        writer.store({self.bend: call("max", multiply(-1, Read(self.bend)), 0)})
+        tether = add(Read(self.bend), divide(LEAST_TETHER, variances))
+        writer.store({self.v: divide(looseness, tether)})

@@ -4,7 +4,7 @@ One-at-a-time updates crawl through a funnel, and these moves go straight along 
 search below picks, the move is valid: the choice decides only how much it helps.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from ..density import Density
@@ -80,13 +80,17 @@ def _inside(x: Variable, image: Node) -> Node:
     return add(*(call("guard", test) for test in tests))
 
 
-def rescalings(density: Density) -> Iterator[Move]:
-    """A scale together with the effects that it spreads, whether they are centred or not."""
+def rescalings(density: Density, collapsed: Collection[Variable]) -> Iterator[Move]:
+    """A scale together with the effects that it spreads, whether they are centred or not.
+
+    Where both are `collapsed`, the effects are integrated out, and no funnel is left.
+    """
     u = Read(coordinate := Variable(COORDINATE, (1,)))
     found: dict[tuple[Variable, float, bool], dict[Variable, Node]] = {}
     for b in (x for x in density.variables.values() if is_effect(density, x)):
         for centre, scale, power, logged in _spreads(density, b):
-            found.setdefault((scale, power, logged), {}).setdefault(b, centre)
+            if b not in collapsed or scale not in collapsed:
+                found.setdefault((scale, power, logged), {}).setdefault(b, centre)
     for (scale, power, logged), centres in found.items():
         if any(b.name in m.variables for b in centres for m in centres.values()):
             centres = dict([next(iter(centres.items()))])

@@ -11,6 +11,7 @@ import numpy as np
 from ..density import Density
 from ..machine import transitions
 from ..machine.writer import TUNES, Writer
+from ..probes import Probes
 from ..symbolic.algebra import ZERO, add, call, multiply, subtract
 from ..symbolic.calculus import derivative
 from ..symbolic.economies import along, economical
@@ -21,6 +22,7 @@ from ..symbolic.nodes import (
     Total,
     Variable,
     collapsed,
+    computed_of,
     is_condition,
     total_of,
     walk,
@@ -28,9 +30,11 @@ from ..symbolic.nodes import (
 from ..symbolic.pieces import Piece, is_guard, split
 from ..symbolic.rows import substitute
 from .base import NoFormError, Step, confirm_move, sum_of
+from .conjugate import may_be_extreme
 from .discrete import owner
 
 COORDINATE = "\0u"
+NEWTON_WORK = 15.0  # for each element, in each phase
 MOST_SLICED_ROWS = 32  # a slice takes about six evaluations, and a Newton proposal two
 
 
@@ -53,13 +57,17 @@ class Move(Step):
             pieces = [piece.to(_owner(piece, u).index) for piece in pieces]
         self.pieces = economical(pieces, [u.name])
         less = Piece(multiply(-1, log_jacobian), u.size)
-        confirm_move(density, u, images, sum_of([*self.pieces, *_finite(less)]))
+        self.without_jacobian = sum_of([*self.pieces, *_finite(less)])
+        self.confirm(density.probes)
         self.rows = sum(piece.rows for piece in self.pieces if piece.rows > 1)
         held = [x for x in walk(*(p.expression for p in self.pieces)) if u.name in x.variables]
-        smooth = not any(total_of(x) or is_condition(x) for x in held)
+        smooth = not any(computed_of(x) or is_condition(x) for x in held)
         self.sliced = u.size == 1 and (self.rows <= MOST_SLICED_ROWS or not smooth)
         kind = "a slice step" if self.sliced else "a Metropolis step with Newton's proposal"
         self.method = f"{purpose}, by {kind}" if purpose else kind
+
+    def confirm(self, probes: Probes) -> None:
+        confirm_move(probes, self.u, self.images, self.without_jacobian)
 
     def write(self, writer: Writer) -> None:
         u, program = writer.address(self.u), writer.program
@@ -76,7 +84,7 @@ class Move(Step):
             with writer.block("for phase in range(2)"):
                 sums = writer.summed(self._expansion(), 3 * size)
                 arguments = u, size, sums, program.work(np.ones(3 * size + 2)), "phase", TUNES
-                writer.run(transitions.newton_step, "rng", *arguments)
+                writer.run(transitions.newton_step, "rng", *arguments, work=NEWTON_WORK * size)
         writer.store(self.images)
 
     def _expansion(self) -> Sequence[Piece]:
@@ -151,6 +159,8 @@ def by_element(density: Density, x: Variable) -> Move:
         raise NoFormError("its elements cannot be told apart")
     u = Variable(COORDINATE, (x.size,))
     low, high = limits(x)
+    if x.is_positive and may_be_extreme(density, x):
+        return Move(density, u, {x: call("exp", add(call("keptlog", Read(x)), Read(u)))}, Read(u))
     if low and not high:
         image = add(low, multiply(subtract(Read(x), low), call("exp", Read(u))))
         return Move(density, u, {x: image}, Read(u))

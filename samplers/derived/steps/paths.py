@@ -1,6 +1,6 @@
 """The step for any block of continuous variables: Metropolis along a Hamiltonian path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,31 +11,47 @@ from .. import declared
 from ..density import Density
 from ..lowering.shaped import Shaped
 from ..machine import hamiltonian
+from ..machine.program import Climber
 from ..machine.writer import TUNES, Writer
+from ..probes import Probes
 from ..symbolic.algebra import call, multiply
 from ..symbolic.economies import economical
 from ..symbolic.nodes import Data, Node, Read, UnsupportedError, Variable, evaluate, is_call, walk
 from ..symbolic.pieces import Piece, is_guard, split
 from ..symbolic.rows import substitute
 from .base import NoFormError, Step, confirm_move, sum_of
+from .conjugate import Conjugate
+from .gaussian import Gaussian
 from .moves import COORDINATE, bounded, unbounded
 
 MOST_CORRELATED = 120  # coordinates whose correlations are learned
+LEAP_WORK = 50.0
 
 
 class Path(Step):
-    """Over the variables' unbounded coordinates. PyTensor evaluates what could not be lowered."""
+    """Over the variables' unbounded coordinates. PyTensor evaluates what could not be lowered.
 
-    def __init__(self, density: Density, variables: Sequence[Variable]) -> None:
-        self.density, self.variables, self.alone = density, variables, False
+    The variables of the `integrated` steps are integrated out, and must be drawn straight after.
+    """
+
+    def __init__(
+        self,
+        density: Density,
+        variables: Sequence[Variable],
+        integrated: Sequence[Conjugate | Gaussian] = (),
+    ) -> None:
+        self.density, self.variables, self.integrated = density, variables, integrated
+        self.alone = self.sliced = False
         self.method = "a Metropolis step along a Hamiltonian path"
-        sizes = [x.size if density.is_boxed(x.name) else density.starts.size(x) for x in variables]
+        sizes = list(map(density.starts.size, variables))
         self.u, self.ends = Variable(COORDINATE, (sum(sizes),)), np.cumsum([0, *sizes])
         self.images: dict[Variable, Node] = {}
         self.coordinates: list[Node] = []
         try:
             self.pieces: list[Piece] | None = self._lowered()
         except (UnsupportedError, NoFormError):
+            if integrated:
+                raise NoFormError("PyTensor cannot integrate anything out") from None
             self.pieces = None
 
     def _lowered(self) -> list[Piece]:
@@ -44,23 +60,34 @@ class Path(Step):
         pieces = []
         for x, start, stop in zip(self.variables, self.ends, self.ends[1:], strict=False):
             free = Read(self.u, np.arange(start, stop))
-            if self.density.is_boxed(x.name):
+            if self.density.is_boxed(x.name) and not self.density.has_moving_bounds(x.name):
                 self.images[x], log_jacobian = bounded(x, free)
                 self.coordinates.append(unbounded(x))
                 pieces.append(Piece(log_jacobian, x.size))
             else:
                 pieces += self._transformed(x, free)
         less = [p.of(multiply(-1, p.expression)) for p in pieces if not is_guard(p)]
-        by_name = {x.name: image for x, image in self.images.items()}
-        pieces += [
-            p.of(substitute(p.expression, by_name)) for p in self.density.compact(self.names)
-        ]
+        gone = [name for step in self.integrated for name in step.names]
+        pieces += self._moved(p for p in self.density.compact(self.names) if not p.holds(gone))
+        integrals = self._moved(p for step in self.integrated for p in step.log_integral())
+        pieces += integrals
+        less += [p.of(multiply(-1, p.expression)) for p in integrals]
+        less += self._moved(self.density.compact(gone))
         if any(is_call(node, "logdet") for node in walk(*(p.expression for p in pieces))):
             raise UnsupportedError
         parts = (x for piece in pieces for x in split(piece) if x.holds([self.u.name]))
-        pieces = economical(parts, [self.u.name])
-        confirm_move(self.density, self.u, self.images, sum_of(pieces + less), self._origin)
-        return pieces
+        self.pieces = economical(parts, [self.u.name])
+        self.joint_density = sum_of(self.pieces + less)
+        self.confirm(self.density.probes)
+        return self.pieces
+
+    def _moved(self, pieces: Iterable[Piece]) -> list[Piece]:
+        by_name = {x.name: image for x, image in self.images.items()}
+        return [p.of(substitute(p.expression, by_name)) for p in pieces]
+
+    def confirm(self, probes: Probes) -> None:
+        if self.pieces is not None:
+            confirm_move(probes, self.u, self.images, self.joint_density, self._origin)
 
     def _origin(self, state: Values) -> Array:
         sizes = zip(self.coordinates, np.diff(self.ends), strict=True)
@@ -71,52 +98,62 @@ class Path(Step):
         density, lowering = self.density, self.density.lowering()
         symbol, *graphs = declared.transform_graphs(density, x.name)
         lowering.known[symbol] = Shaped(free, density.starts.flat.coordinates.shapes[x.name])
-        image, log_jacobian, coordinates = map(lowering, graphs)
-        if image.node.variables != {self.u.name}:
-            raise UnsupportedError
-        self.images[x] = image.node
+        *there, coordinates = map(lowering, graphs)
+        # Its parents come before it, and may bound it.
+        image, log_jacobian = self._moved(Piece(each.node, each.size) for each in there)
+        self.images[x] = value = image.expression
         self.coordinates.append(coordinates.node)
-        inside = call("lt", Data(x.low), image.node), call("le", image.node, Data(x.high))
-        guards = [Piece(call("guard", test), x.size) for test in inside]
-        return [Piece(log_jacobian.node, log_jacobian.size), *guards]
+        inside = call("lt", Data(x.low), value), call("le", value, Data(x.high))
+        return [log_jacobian, *(Piece(call("guard", test), x.size) for test in inside)]
+
+    def _free_to_climb(self) -> Array:
+        """All coordinates but a parent's, as a spread and its effects peak in a funnel's neck."""
+        terms = self.density.graph.terms
+        parents = {x for name in self.names for x in terms[name].variables - {name}}
+        return np.repeat([name not in parents for name in self.names], np.diff(self.ends))
 
     def write(self, writer: Writer) -> None:
-        program, outside = writer.program, None
-        if self.pieces is None:
-            outside = declared.Block(writer, self.density, self.names)
-            u, size = outside.coordinates, outside.size
-            outside.write_start()
-        else:
-            u, size = writer.address(self.u), self.u.size
-            writer.prepare(self.pieces, [self.u.name])
-            for node, start, stop in zip(self.coordinates, self.ends, self.ends[1:], strict=False):
-                part = writer.local(f"floats({u}, {program.count(start)})")
-                writer.assign(part, node, stop - start)
-        walk_only = outside is not None and not outside.has_gradient
-        dense = size <= MOST_CORRELATED
-        work = program.work(
-            hamiltonian.new_work(size, dense=dense, walk=walk_only, alone=self.alone)
-        )
+        program, size = writer.program, self.u.size
+        outside = declared.Block(writer, self.density, self.names) if self.pieces is None else None
+        walk = outside is not None and not outside.has_gradient
+        options = {"walk": walk, "alone": self.alone, "sliced": self.sliced}
+        work = program.work(hamiltonian.new_work(size, dense=size <= MOST_CORRELATED, **options))
         program.learners.append((work, partial(hamiltonian.learn_scale, size=size)))
-        f, gradient = (
-            (outside.density, outside.gradient) if outside else map(program.work, (1, size))
-        )
-        with writer.block("while True"):
-            with writer.block(f"if not {writer.call(hamiltonian.knows_start, work)}"):
+        u, f, gradient = writer.address(self.u), program.work(1), program.work(size)
+        number = len(program.learners)
+        if not walk:
+            program.climbers.append(Climber(number, self._free_to_climb(), work, u, f, gradient))
+        with writer.chosen(number):
+            writer.prepare(self.pieces or [], [self.u.name])
+            with writer.block(f"if {writer.call(hamiltonian.starts_at_state, work)}"):
                 if outside:
-                    outside.write_density()
+                    outside.write_start(u)
                 else:
-                    sums = writer.cleared(1, f), self.u, writer.cleared(size, gradient)
-                    guards = [x for x in self.pieces or [] if is_guard(x)]
-                    writer.add_gradient([x for x in self.pieces or [] if x not in guards], *sums)
-                    if guards:  # a path may cross them, so long as it ends inside
-                        with writer.block(f"if {writer.call(hamiltonian.is_last_leap, work)}"):
-                            writer.add_up({f: guards})
-            arguments = u, size, f"{f}[0]", gradient, work, TUNES
-            with writer.block(f"if {writer.call(hamiltonian.path_step, 'rng', *arguments)}"):
-                writer.line("break")
-        with writer.block(f"if {writer.call(hamiltonian.was_accepted, work)}"):
-            if outside:
-                outside.write_end()
-            else:
-                writer.store(self.images)
+                    self._write_start(writer, u)
+            with writer.block("while True"):
+                with writer.block(f"if not {writer.call(hamiltonian.knows_start, work)}"):
+                    if outside:
+                        outside.write_density(u, f, gradient)
+                    else:
+                        self._write_density(writer, work, f, gradient)
+                writer.charge(LEAP_WORK + size * min(size, MOST_CORRELATED) / 2)
+                arguments = u, size, f"{f}[0]", gradient, work, TUNES
+                with writer.block(f"if {writer.call(hamiltonian.block_step, 'rng', *arguments)}"):
+                    writer.line("break")
+            with writer.block(f"if {writer.call(hamiltonian.was_accepted, work)}"):
+                if outside:
+                    outside.write_end()
+                else:
+                    writer.store(self.images)
+
+    def _write_start(self, writer: Writer, u: str) -> None:
+        for node, start, stop in zip(self.coordinates, self.ends, self.ends[1:], strict=False):
+            writer.assign(writer.local(writer.offset(u, start)), node, stop - start)
+
+    def _write_density(self, writer: Writer, work: str, f: str, gradient: str) -> None:
+        guards = [x for x in self.pieces or [] if is_guard(x)]
+        sums = writer.cleared(1, f), self.u, writer.cleared(self.u.size, gradient)
+        writer.add_gradient([x for x in self.pieces or [] if x not in guards], *sums)
+        if guards:  # a path may cross them, so long as it ends inside
+            with writer.block(f"if {writer.call(hamiltonian.may_end_here, work)}"):
+                writer.add_up({f: guards})

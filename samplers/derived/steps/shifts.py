@@ -10,18 +10,18 @@ from truedraw.models.aliases import Values
 
 from ..density import Density
 from ..machine.writer import Writer
+from ..probes import Probes
 from ..symbolic.affine import NotAffineError, affine
-from ..symbolic.algebra import add, call, divide, number
+from ..symbolic.algebra import add, divide
 from ..symbolic.economies import economical
-from ..symbolic.nodes import Call, Node, Read, Total, Variable, total_of
+from ..symbolic.nodes import Node, Read, Total, Variable, computed_of
 from ..symbolic.pieces import Piece
 from ..symbolic.rows import substitute
 from .base import NoFormError, Step, confirm_move, sum_of
-from .gaussian import Factorised, Quadratic, is_quadratic
+from .quadratics import Factorised, Quadratic, is_quadratic
 from .moves import COORDINATE
 
 ROUNDING = 1e-12  # relative to its terms, a sum this small is 0
-INFINITY = number(np.inf)
 
 
 def _predictors(node: Node, rows: int, name: str) -> Iterator[Node]:
@@ -62,29 +62,29 @@ class Shift(Step):
         normal = [p for p in moved if is_quadratic([p], [u.name])]
         self.others = economical([p for p in moved if p not in normal], [u.name])
         self.factor = Factorised(Quadratic([u], normal))
+        self.images = {x: images[x.name] for x in changes}
+        self.confirm(density.probes)
 
+    def confirm(self, probes: Probes) -> None:
         def log_density(state: Values) -> float:
-            normal = self.factor.log_density(state, np.zeros(u.size))
-            return normal(state[u.name]) + sum_of(self.others)(state)
+            normal = self.factor.log_density(state, np.zeros(self.u.size))
+            return normal(state[self.u.name]) + sum_of(self.others)(state)
 
-        confirm_move(density, u, {x: images[x.name] for x in changes}, log_density)
+        confirm_move(probes, self.u, self.images, log_density)
 
     def write(self, writer: Writer) -> None:
-        drawn, u = self.factor.write_draw(writer), writer.address(self.u)
-        before = "0.0"
-        if self.others:
-            writer.cleared(self.u.size, u)
-            before = writer.summed(self.others, 1) + "[0]"
-        writer.store({self.u: Read(drawn, self.factor.place)})
-        # Where the Normal pieces leave a direction flat, the proposal is undefined.
-        defined = Piece(
-            Call("guard", [Call("lt", [call("abs", Read(self.u)), INFINITY])]), self.u.size
-        )
-        after = writer.summed([*self.others, defined], 1)
-        with writer.block(f"if accepts({after}[0] - {before}, 0.0, exponential(rng))"):
-            changes = {x: writer.scratch(x.size) for x in self.changes}
-            writer.store({changes[x]: change for x, change in self.changes.items()})
-            writer.store({x: add(Read(x), Read(change)) for x, change in changes.items()})
+        drawn, is_sound = self.factor.write_draw(writer)
+        # Where the Normal pieces leave a direction flat, there is no proposal.
+        with writer.block(f"if {is_sound}"):
+            writer.cleared(self.u.size, writer.address(self.u))
+            writer.changed([self.u.name])
+            before = writer.summed(self.others, 1)
+            writer.store({self.u: drawn})
+            after = writer.summed(self.others, 1)
+            with writer.block(f"if accepts({after}[0] - {before}[0], 0.0, exponential(rng))"):
+                changes = {x: writer.scratch(x.size) for x in self.changes}
+                writer.store({changes[x]: change for x, change in self.changes.items()})
+                writer.store({x: add(Read(x), Read(change)) for x, change in changes.items()})
 
 
 def _stays_put(node: Node, rows: int, u: Variable) -> bool:
@@ -93,7 +93,7 @@ def _stays_put(node: Node, rows: int, u: Variable) -> bool:
     try:
         form = [each for each in affine(node, rows, [u.name]) if each.variable]
     except NotAffineError:
-        return not total_of(node) and all(_stays_put(x, rows, u) for x in node.children)
+        return not computed_of(node) and all(_stays_put(x, rows, u) for x in node.children)
     if not all(each.factor.uniform for each in form):
         return False
     for factor in {each.factor for each in form}:

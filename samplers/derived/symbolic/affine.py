@@ -67,7 +67,7 @@ def affine(node: Node, rows: int, names: Collection[str]) -> list[Entries]:
         if isinstance(inner := node.source, Total):
             parts_inside = affine(inner.operand, inner.matrix.shape[1], names)
             return [each.mapped(inner.matrix[index]) for each in parts_inside]
-        if inner.name in names:
+        if isinstance(inner, Variable) and inner.name in names:
             return [Entries(inner, every, index, unit.weight)]
     if node.variables.isdisjoint(names):
         return [unit.times(node)]

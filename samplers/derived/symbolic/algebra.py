@@ -11,6 +11,10 @@ from .ranges import is_nonnegative, is_positive, never_above, range_of
 
 type Operand = Node | float
 
+# Taken apart under a higher power, factors may overflow and underflow where their product does not.
+HIGHEST_SHARED_POWER = 8
+HIGHEST_POWER_OUT_OF_EXP = 2
+
 
 def number(value: float) -> Node:
     return Sum({}, value)
@@ -101,6 +105,8 @@ def power(base: Node, exponent: Operand) -> Node:
         return call("pow", base, exponent)
     if as_number(base) is not None or p == 0:
         return call("pow", base, p) if p else ONE
+    if abs(p) > HIGHEST_SHARED_POWER and (factored(base)[0] != 1 or len(factored(base)[1]) > 1):
+        return Product({base: p})
     if p % 1 == 0:
         weight, powers = factored(base)
         return multiply(weight**p, *(_raised(x, q * p) for x, q in powers.items()))
@@ -112,7 +118,8 @@ def power(base: Node, exponent: Operand) -> Node:
 def _raised(factor: Node, p: float) -> Node:
     if not math.isclose(p, round(p), abs_tol=1e-14):
         return monomial({factor: p})
-    return power(factor, round(p)) if isinstance(factor, Product) else monomial({factor: round(p)})
+    is_compound = factored(factor) != (1, {factor: 1})
+    return power(factor, round(p)) if is_compound else monomial({factor: round(p)})
 
 
 def divide(a: Operand, b: Node) -> Node:
@@ -145,8 +152,15 @@ def _log(x: Node) -> Node | None:
         return x.children[0]
     if is_call(x, "sigmoid"):
         return subtract(x.children[0], call("softplus", x.children[0]))
-    if is_call(complement := subtract(1, x), "sigmoid"):
-        return multiply(-1, call("softplus", complement.children[0]))
+    if is_call(x, "erfc"):
+        return call("logerfc", *x.children)
+    if is_call(negative := multiply(-1, x), "expm1"):
+        return call("log1mexp", *negative.children)
+    if isinstance(x, Sum) and (scale := x.constant) > 0:
+        # log(1 - x) has one form, so that Beta's is recognised, and that form keeps its digits.
+        if scale == 1 or all(abs(w) == scale for w in x.weights.values()):
+            rest = combination((term, w / scale) for term, w in x.weights.items())
+            return add(math.log(scale), call("log1p", rest))
     weight, powers, rest = _apart(x, is_positive)
     if rest == x or powers == {x: 1}:
         return None
@@ -155,13 +169,34 @@ def _log(x: Node) -> Node | None:
 
 
 def _log1p(x: Node) -> Node | None:
-    """log(1 - x) has one form, so that Beta's is recognised; near 0 the rest keep their digits."""
-    return call("log", add(1, x)) if factored(x)[0] < 0 else None
+    negative = multiply(-1, x)
+    if isinstance(x, Sum) and x.constant == -1:
+        return call("log", add(1, x))
+    if is_call(x, "exp"):
+        return call("softplus", *x.children)
+    if is_call(x, "expm1"):
+        return x.children[0]
+    if is_call(negative, "exp"):
+        return call("log1mexp", *negative.children)
+    if is_call(negative, "sigmoid"):
+        return multiply(-1, call("softplus", *negative.children))
+    return None
+
+
+def _log1mexp(x: Node) -> Node | None:
+    """The log of a complement's complement, as censoring gives, is the log of the chance itself."""
+    if is_call(x, "log1mexp") and np.all(range_of(x.children[0]).high <= 0):
+        return x.children[0]
+    return None
 
 
 def _exp(x: Node) -> Node | None:
     terms = summands(x)
-    logs = {t: w for t, w in terms.items() if is_call(t, "log") and is_positive(t.children[0])}
+    logs = {
+        t: w
+        for t, w in terms.items()
+        if is_call(t, "log") and abs(w) <= HIGHEST_POWER_OUT_OF_EXP and is_positive(t.children[0])
+    }
     if not logs:
         return None
     rest = combination((t, w) for t, w in terms.items() if t not in logs)
@@ -173,7 +208,18 @@ def _switch(condition: Node, yes: Node, no: Node) -> Node | None:
         return yes if decided else no
     if is_call(test, "not"):
         return call("switch", test.children[0], no, yes)
-    return yes if yes == no else Call("switch", [test, yes, no])
+    if yes == no or (yes == ZERO and _vanishes_where(no, test)):
+        return no
+    return Call("switch", [test, yes, no])
+
+
+def _vanishes_where(node: Node, test: Node) -> bool:
+    """Whether the test is a = b, and the node is a - b times something finite."""
+    if not (is_call(test, "eq") and test.variables):
+        return False
+    powers, needed = factored(node)[1], factored(subtract(*test.children))[1]
+    has_factor = bool(needed) and all(p > 0 and powers.get(x, 0) > 0 for x, p in needed.items())
+    return has_factor and all(np.all(range_of(monomial({x: p})).finite) for x, p in powers.items())
 
 
 def _extreme(largest: bool) -> Callable[[Node, Node], Node | None]:
@@ -198,10 +244,12 @@ def _isnan(x: Node) -> Node | None:
 _RULES: dict[str, Callable[..., Node | None]] = {
     "log": _log,
     "log1p": _log1p,
+    "log1mexp": _log1mexp,
     "exp": _exp,
     "abs": lambda x: x if is_nonnegative(x) else None,
     "sign": lambda x: ONE if is_positive(x) else None,
     "pow": lambda x, p: None if as_number(p) is None else power(x, p),
+    "gamma": lambda x: call("exp", call("lgamma", x)) if is_positive(x) else None,
     "switch": _switch,
     "max": _extreme(largest=True),
     "min": _extreme(largest=False),

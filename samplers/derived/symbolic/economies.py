@@ -15,6 +15,7 @@ from .nodes import (
     Read,
     Sum,
     Total,
+    computed_of,
     is_call,
     is_condition,
     total_of,
@@ -25,16 +26,16 @@ from .rows import adding, classes, leaves, rewrite, take
 
 WORTH_SHARING = 0.5  # a result is kept for other rows if no more than this share are distinct
 MOST_DENSE_ENTRIES = 30_000_000
-_CHEAP = {"abs", "sign", "max", "min", "peak", "logshare", "switch", "guard"}
+_CHEAP = {"abs", "sign", "max", "min", "peak", "held", "logshare", "switch", "guard"}
 
 
 def economical(pieces: Iterable[Piece], moving: Collection[str] = ()) -> list[Piece]:
     """For pieces that are summed once, or again and again while only `moving` variables change."""
-    found = [x for piece in compact(pieces) for x in _triangular(piece)]
+    found = [x for piece in compact(pieces) for x in triangular(piece)]
     return [_shared(_separated(piece, moving) if moving else piece) for piece in found]
 
 
-def _triangular(piece: Piece) -> list[Piece]:
+def triangular(piece: Piece) -> list[Piece]:
     """A long sum of squares of A x + b as a short one, by QR, which loses no digits."""
     held, _ = piece.parted(piece.expression.variables)
     varying = {x: p for x, p in held.items() if not x.uniform}
@@ -155,7 +156,7 @@ def _by_coordinate(node: Node, name: str) -> dict[Node, Node] | None:
         if isinstance(moving, Sum) and held:
             parts = _by_coordinate(moving, name)
         else:
-            mixed = (x.variables != {name} or len(leaves(x)) > 1 or total_of(x) for x in held)
+            mixed = (x.variables != {name} or len(leaves(x)) > 1 or computed_of(x) for x in held)
             parts = None if any(mixed) else {moving: ONE}
         if parts is None:
             return None
@@ -190,6 +191,9 @@ def _expansion(factor: Node, p: float, name: str) -> list[Node]:
         ]
     if is_call(factor, "exp") and (parts := _by_coordinate(factor.children[0], name)):
         offset = parts.pop(ONE, None)
+        # A kept log may be beyond the range of `exp`, until the move brings it back.
+        if offset is not None and any(is_call(x, "keptlog") for x in walk(offset)):
+            return [monomial({factor: p})]
         if offset is not None and all(y.uniform for y in parts.values()):
             moving = add(*(multiply(x, y) for x, y in parts.items()))
             return [power(multiply(call("exp", offset), call("exp", moving)), p)]

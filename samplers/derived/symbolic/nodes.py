@@ -6,9 +6,9 @@ Nodes are immutable and equal when their contents are. `algebra` makes them in s
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -109,6 +109,47 @@ class Total(_Keyed):
         return by_column.indices.astype(np.int64) if plain else None
 
 
+class Method(Protocol):
+    """How a routine works. Its operands have these `lengths`, and its result this `size`."""
+
+    name: str
+    lengths: tuple[int, ...]
+    size: int
+
+    @property
+    def identity(self) -> Any:
+        """What tells it from other methods of its name."""
+
+    def evaluate(self, *columns: Array) -> Array: ...
+
+    def write(self, writer: Any, operands: Sequence[str]) -> str:
+        """Source for the result, from pointers to the operands. Gives a pointer to that."""
+
+    def write_slopes(
+        self, writer: Any, operands: Sequence[str], result: str, slopes: str
+    ) -> Sequence[str | None]:
+        """From the `slopes` in the result, which it may overwrite, any in each operand."""
+
+
+class Routine(_Keyed):
+    """A function of whole columns that is not linear, such as a Cholesky factor or a recursion."""
+
+    def __init__(self, method: Method, operands: Iterable[Node]) -> None:
+        self.method, self.operands, self.size = method, tuple(operands), method.size
+        self.variables = frozenset().union(*(x.variables for x in self.operands))
+        self._identify(method.name, method.identity, *(x.key for x in self.operands))
+
+
+type Computed = Total | Routine
+
+
+def operands_of(source: Computed) -> list[tuple[Node, int]]:
+    """Each with its number of rows."""
+    if isinstance(source, Total):
+        return [(source.operand, source.matrix.shape[1])]
+    return list(zip(source.operands, source.method.lengths, strict=True))
+
+
 class Data(Node):
     def __init__(self, values: Any, label: str = "") -> None:
         self.values, self.label = np.asarray(values, dtype=float).ravel(), label
@@ -117,9 +158,9 @@ class Data(Node):
 
 
 class Read(Node):
-    """For each row, one element of a variable or of a total. `label` shows how it was indexed."""
+    """For each row, one element of a variable or a computed column. `label` shows its index."""
 
-    def __init__(self, source: Variable | Total, index: Any = None, label: str = "") -> None:
+    def __init__(self, source: Variable | Computed, index: Any = None, label: str = "") -> None:
         index = np.arange(source.size) if index is None else index
         self.index = collapsed(np.asarray(index, dtype=np.int64).ravel())
         self.source, self.label = source, label
@@ -178,16 +219,20 @@ def total_of(node: Node) -> Total | None:
     return node.source if isinstance(node, Read) and isinstance(node.source, Total) else None
 
 
+def computed_of(node: Node) -> Computed | None:
+    return node.source if isinstance(node, Read) and not isinstance(node.source, Variable) else None
+
+
 def walk(*roots: Node, deep: bool = False) -> Iterator[Node]:
-    """Each distinct node, parents first; if `deep`, also those inside totals and tables."""
+    """Each distinct node, parents first; if `deep`, also those inside totals and the like."""
     seen, stack = set(), list(reversed(roots))
     while stack:
         if (node := stack.pop()) not in seen:
             seen.add(node)
             yield node
             stack += reversed(node.children)
-            if deep and (total := total_of(node)):
-                stack.append(total.operand)
+            if deep and (source := computed_of(node)):
+                stack += [operand for operand, _ in operands_of(source)]
             elif deep and isinstance(node, Pick):
                 stack.append(node.table)
 
@@ -209,6 +254,9 @@ def evaluate(root: Node, values: Values, known: dict[Any, Array] | None = None) 
                 return values[node.name]
             case Total():
                 return node.matrix @ np.broadcast_to(column(node.operand), node.matrix.shape[1])
+            case Routine():
+                whole = (np.broadcast_to(column(x), rows) for x, rows in operands_of(node))
+                return node.method.evaluate(*whole)
             case Read():
                 return column(node.source)[node.index]
             case Pick():

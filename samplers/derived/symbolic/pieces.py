@@ -9,8 +9,9 @@ import numpy as np
 from truedraw.models.aliases import Array, Values
 
 from . import rows as by_row
-from .algebra import ONE, ZERO, as_number, call, factored, monomial, multiply, number, summands
+from .algebra import ONE, ZERO, add, as_number, call, factored, monomial, multiply, number, summands
 from .nodes import (
+    Call,
     Data,
     Node,
     Read,
@@ -29,6 +30,7 @@ DEEPEST_CASES = 24  # splits of one piece, each on a condition, before it is lef
 MOST_BRANCHING = 4  # of those, the ones on variables, as each doubles the work
 WORTH_MERGING = 0.7  # rows are merged if no more than this share is left
 
+_HIDING = "log", "log1p", "switch"  # functions that a 0-or-1 variable inside may keep from a form
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -68,6 +70,21 @@ def summed(pieces: Iterable[Piece], values: Values, size: int = 1) -> Array:
         column = np.broadcast_to(evaluate(piece.expression, values, known), piece.rows)
         result += np.bincount(np.broadcast_to(piece.target, piece.rows), column, size)
     return result
+
+
+def column_of(pieces: Iterable[Piece], size: int) -> Node:
+    """The same totals, as an expression with a row for each."""
+    parts = []
+    for piece in pieces:
+        target = np.broadcast_to(piece.target, piece.rows)
+        counts = np.bincount(target, minlength=size)
+        if piece.expression.uniform:
+            parts.append(multiply(Data(collapsed(counts)), piece.expression))
+        elif (counts == 1).all():
+            parts.append(by_row.take(piece.expression, np.argsort(target)))
+        else:
+            parts.append(by_row.total(by_row.adding(target, size), piece.expression))
+    return add(*parts)
 
 
 def split(piece: Piece) -> Iterator[Piece]:
@@ -179,7 +196,7 @@ def _choice(piece: Piece, may_branch: bool) -> Node | None:
             if not test.variables or (may_branch and (_is_discrete(test) or is_threshold(test))):
                 return test
     if may_branch:
-        logs = (x for x in factors if is_call(x, "log") or is_call(x, "switch"))
+        logs = (x for x in factors if isinstance(x, Call) and x.name in _HIDING)
         for node in walk(*logs):
             if (x := variable_of(node)) and x.integer and (x.low == 0).all() and x.high.max() == 1:
                 return node

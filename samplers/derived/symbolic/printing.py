@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .algebra import factored, summands
-from .nodes import ANONYMOUS, Call, Data, Node, Pick, Read, Total, is_condition
+from .algebra import add, factored, summands
+from .nodes import ANONYMOUS, Call, Data, Node, Pick, Read, Routine, Total, is_condition
 
 SUM, PRODUCT, POWER, ATOM = range(4)  # how tightly a formula binds
 _RELATIONS = {"lt": "<", "le": "<=", "eq": "=", "and": "and", "or": "or"}
@@ -161,6 +161,8 @@ class Printer:
 
     def _read(self, node: Read) -> Formula:
         source = node.source
+        if isinstance(source, Routine):
+            return applied(source.method.name, *map(words, sorted(source.variables)))
         if isinstance(source, Total):
             inner = self(source.operand)
             if source.label in ("sum", "cumsum"):
@@ -176,6 +178,8 @@ class Printer:
     def _call(self, node: Call) -> Formula:
         if node.name == "logdet":
             return applied("logdet", words(min(node.variables)))
+        if node.name == "log1p" and factored(node.children[0])[0] < 0:
+            return applied("log", self(add(1, *node.children)))
         arguments = list(map(self, node.children))
         if node.name == "not" and is_condition(node.children[0]):
             return Formula(f"[not {arguments[0].text[1:-1]}]", rf"\lnot {arguments[0].tex}")

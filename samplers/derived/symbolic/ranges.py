@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .nodes import Call, Node, Pick, Product, Read, Sum, Total, Variable
+from .nodes import Call, Node, Pick, Product, Read, Routine, Sum, Total, Variable
 from .operations import OPERATIONS
 
 
@@ -34,6 +34,9 @@ class Range(NamedTuple):
         return self.positive | (self.high < 0) | ((self.high == 0) & self.strict)
 
 
+UNKNOWN = Range(np.nan, np.nan)
+
+
 def range_of(node: Node) -> Range:
     if node.bounds is None:
         with np.errstate(all="ignore"):
@@ -57,6 +60,8 @@ def _range(node: Any) -> Range:
             return Range(x.low[node.index], x.high[node.index], not x.integer)
         case Read(source=Total() as total):
             return Range(*(each[node.index] for each in _total(total)))
+        case Read(source=Routine()):
+            return UNKNOWN
         case Pick():
             low, high, strict = range_of(node.table)
             return Range(low.min(), high.max(), np.all(strict))
@@ -115,7 +120,8 @@ def _call(node: Call, *arguments: Range) -> Range:
         true, false = _decided(node.name, a, b)
         return Range(1.0 * true, 1.0 - false)
     if operation.rising:
-        low = np.where(a.low >= operation.rising[0], operation.numpy(a.low), np.nan)
+        within = (a.low >= operation.rising[0]) & (a.high <= operation.rising[1])
+        low = np.where(within, operation.numpy(a.low), np.nan)
         return Range(low, operation.numpy(a.high), a.strict)
     match node.name:
         case "abs":
@@ -125,10 +131,12 @@ def _call(node: Call, *arguments: Range) -> Range:
         case "max" | "min" | "peak":
             low, high = operation.numpy(a.low, b.low), operation.numpy(a.high, b.high)
             return Range(low, high, a.strict & b.strict)
-        case "erfc":
+        case "erfc" | "logerfc" | "log1mexp":  # which fall
             return Range(operation.numpy(a.high), operation.numpy(a.low), a.strict)
-        case "floor":
-            return Range(np.floor(a.low), np.floor(a.high))
+        case "floor" | "round":
+            return Range(operation.numpy(a.low), operation.numpy(a.high))
+        case "gamma":
+            return Range(np.where(a.positive, 0.0, np.nan), math.inf, a.positive & a.finite)
         case "lgamma":
             return Range(np.where(a.defined, -math.inf, np.nan), math.inf, a.positive & a.finite)
         case "switch":
@@ -137,8 +145,8 @@ def _call(node: Call, *arguments: Range) -> Range:
             never = (a.low == 0) & (a.high == 0)
             rows = zip(yes, b, either, strict=True)
             return Range(*(np.where(a.nonzero, x, np.where(never, y, z)) for x, y, z in rows))
-        case "pow" | "logdet":
-            return Range(np.nan, np.nan)
+    if len(arguments) > 1 or not operation.source:
+        return UNKNOWN
     return Range(np.where(a.finite, operation.image[0], np.nan), operation.image[1])
 
 

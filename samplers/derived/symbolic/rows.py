@@ -9,7 +9,7 @@ from scipy import sparse
 from truedraw.models.aliases import Array
 
 from .algebra import ZERO, call, multiply, rebuilt, summands
-from .nodes import Data, Node, Pick, Read, Total, UnsupportedError, total_of, walk
+from .nodes import Data, Method, Node, Pick, Read, Routine, Total, UnsupportedError, total_of, walk
 from .ranges import range_of
 
 MOST_ROWS = 20_000_000  # that listing the cases of a discrete variable may make
@@ -71,7 +71,10 @@ def substitute(root: Node, images: Mapping[str, Node]) -> Node:
             return node
         if not isinstance(node, Read):
             return None
-        if isinstance(old := node.source, Total):
+        if isinstance(old := node.source, Routine):
+            inner = routine(old.method, [substitute(x, images) for x in old.operands])
+            return take(inner, node.index)
+        if isinstance(old, Total):
             inner = total(old.matrix, substitute(old.operand, images), old.label)
             return take(inner, node.index)
         return take(images[old.name], node.index)
@@ -93,6 +96,15 @@ def total(matrix: Any, operand: Node, label: str = "sum") -> Node:
         operand, origin, _ = by_cases(operand, matrix.shape[1], selector)
         matrix = sparse.csc_array(matrix)[:, origin]
     return Read(Total(matrix, operand, label))
+
+
+def unpicked(root: Node, rows: int) -> Node:
+    """The same column, in a form that compiled code can work out."""
+    return total(adding(np.arange(rows), rows), root) if first_selector(root) else root
+
+
+def routine(method: Method, operands: Iterable[Node]) -> Node:
+    return Read(Routine(method, map(unpicked, operands, method.lengths)))
 
 
 def first_selector(root: Node) -> Node | None:
@@ -151,6 +163,8 @@ def incidence(root: Node, rows: int, name: str, size: int) -> Any:
     found = sparse.csr_array((rows, size))
     for node in walk(root):
         if isinstance(node, Read) and name in node.variables:
+            if isinstance(node.source, Routine):
+                raise UnsupportedError("every row may read every element")
             reads = adding(np.broadcast_to(node.index, rows), node.source.size).T
             if inner := total_of(node):
                 columns = inner.matrix.shape[1]

@@ -142,7 +142,7 @@ def derived_mean_field(model: Model) -> MeanField:
         raise NotApplicableError(f"the term of {term} uses {reason}")
     rough = _Family(plan, {})
     normal = [name for name, factor in rough.factors.items() if isinstance(factor, NormalFactor)]
-    q = reduce(rough.optimum, normal * PASSES, rough.near(density.probes[0]))
+    q = reduce(rough.optimum, normal * PASSES, rough.near(density.probes.states[0]))
     family = _Family(plan, {name: q[name]["mean"] for name in normal})
     return MeanField(
         family.update,

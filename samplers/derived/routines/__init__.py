@@ -1,0 +1,1 @@
+"""Functions of whole columns: each on NumPy, as compiled source, and in reverse for slopes."""
