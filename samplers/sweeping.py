@@ -28,13 +28,17 @@ def whole_sweep(sampler: Conditionals) -> Function:
     return sampler.whole or in_turn(*sampler.updates.values())
 
 
+def bound_loop(sampler: Conditionals) -> Function:
+    return bind(_loop, _SIGNATURE, whole_sweep(sampler))
+
+
 class SweepChain:
     def __init__(
         self, sampler: Conditionals, launch: Launch, rng: np.random.Generator, thin: int
     ) -> None:
         self.sampler, self.launch, self.rng, self.thin = sampler, launch, rng, thin
         self.state, self.data = launch.state, launch.data
-        self.loop = bind(_loop, _SIGNATURE, whole_sweep(sampler))
+        self.loop = bound_loop(sampler)
         self.left: float = 0  # of the draws in the present window of warm-up
 
     def fill(self, out: Array) -> None:

@@ -14,16 +14,17 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import node_rewriter, out2in
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
 from ..aliases import Array
-from .compiling import Data, Function, Tensor, data_leaves
+from .compiling import Data, Function, Tensor, data_leaves, without_c
 
 LOOP_WORK = 30_000  # elements that NumPy handles in the time of one pass of a Python loop
 
@@ -168,7 +169,8 @@ def _step(node: Any) -> tuple[Step, bool]:
             np.asarray(function(*(np.asarray(x, dtype) for x in inputs)))
         ], False
     storage: dict[Any, list[Any]] = {x: [None] for x in (*node.inputs, *node.outputs)}
-    thunk = op.make_thunk(node, storage, {x: [False] for x in storage}, [], impl="py")
+    with without_c():
+        thunk = op.make_thunk(node, storage, {x: [False] for x in storage}, [], impl="py")
 
     def as_pytensor_does(*inputs: Any) -> list[Any]:
         for x, value in zip(node.inputs, inputs, strict=True):
@@ -184,6 +186,8 @@ def _step(node: Any) -> tuple[Step, bool]:
     if not isinstance(op, Blockwise):
         return as_pytensor_does, False
     carefully = functools.partial(_sparing_the_rest, as_pytensor_does, node)
+    if isinstance(op.core_op, Scan) and (stepwise := _scan_step(op.core_op, op.batch_ndim(node))):
+        return stepwise, False
     if not (quick := _BLOCKWISE.get(type(op.core_op).__name__)):
         return carefully, not (op.gufunc_spec or getattr(op.core_op, "gufunc_spec", None))
 
@@ -193,6 +197,49 @@ def _step(node: Any) -> tuple[Step, bool]:
         return carefully(*inputs)
 
     return quickly, False
+
+
+def _scan_step(op: Any, leading: int) -> Step | None:
+    """One pass through the steps for the whole batch, where PyTensor makes one for each member."""
+    info, inner = op.info, op.fgraph.unfreeze()
+    if info.as_while or info.mit_mot_in_slices or info.n_untraced_sit_sot:
+        return None
+    if not all(isinstance(x.type, pt.TensorType) for x in inner.inputs):
+        return None
+    inputs = [x.type() for x in inner.inputs]
+    outputs = ready_to_batch(
+        clone_replace(inner.outputs, list(zip(inner.inputs, inputs, strict=True)))
+    )
+    # A later input, which is the same at every step, may be a shape. Then this will not do.
+    one_step = evaluator(outputs, dict.fromkeys(inputs, (None,) * leading))
+    if not isinstance(one_step, Batched):
+        return None
+    taps = [*info.mit_sot_in_slices, *info.sit_sot_in_slices]
+
+    def run(steps: Array, *arrays: Array) -> list[Array]:
+        batch = np.broadcast_shapes(*(x.shape[:leading] for x in arrays))
+        full = [np.broadcast_to(x, batch + x.shape[leading:]) for x in arrays]
+        by_step = [np.moveaxis(x, leading, 0) for x in full[: info.n_seqs + len(taps)]]
+        sequences, histories = by_step[: info.n_seqs], [x.copy() for x in by_step[info.n_seqs :]]
+        fixed, others = full[len(full) - info.n_non_seqs :], list[list[Array]]()
+        for t in range(int(steps.item())):
+            earlier = [
+                x[t - min(each) + tap]
+                for x, each in zip(histories, taps, strict=True)
+                for tap in each
+            ]
+            found = one_step(np.asarray, *(x[t] for x in sequences), *earlier, *fixed)
+            for history, each, value in zip(histories, taps, found, strict=False):
+                history[t - min(each)] = value
+            others.append(found[len(taps) :])
+        columns = zip(zip(*others, strict=True), outputs[len(taps) :], strict=True)
+        histories += [
+            np.array([np.broadcast_to(x, batch + x.shape[x.ndim - out.ndim :]) for x in column])
+            for column, out in columns
+        ]
+        return [np.moveaxis(x, 0, leading) for x in histories]
+
+    return run
 
 
 def _sparing_the_rest(step: Step, node: Any, *inputs: Array) -> list[Any]:

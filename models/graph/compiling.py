@@ -67,6 +67,11 @@ def substituted(outputs: Sequence[Tensor], values: dict[Tensor, Tensor]) -> list
     return list(graph_replace(list(outputs), typed, strict=False))
 
 
+def without_c() -> Any:
+    """Even on NumPy, PyTensor would spend seconds compiling C for a graph within a graph."""
+    return pytensor.config.change_flags(cxx="")
+
+
 class Function:
     """`outputs` as a function of `inputs`. The default mode runs on NumPy, and compiles at once."""
 
@@ -76,9 +81,10 @@ class Function:
         self.leaves = data_leaves(outputs, inputs)
         arguments = {leaf: placeholder(leaf) for leaf in self.leaves}
         outputs = replace_rng_nodes(lowered(substituted(outputs, arguments)))
-        self.compiled = pm.compile(
-            [*inputs, *arguments.values()], outputs, mode=mode, on_unused_input="ignore"
-        )
+        with without_c():
+            self.compiled = pm.compile(
+                [*inputs, *arguments.values()], outputs, mode=mode, on_unused_input="ignore"
+            )
         self.lock = threading.Lock()  # a PyTensor function serves one thread at a time
 
     def __call__(self, data: Data, *values: Any, rng: Any = None) -> list[Array]:

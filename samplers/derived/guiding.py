@@ -18,7 +18,7 @@ from truedraw.models.aliases import Array, Values
 
 from ..interfaces import Conditionals, Course, Launch, Request
 from ..runtime.mixing import Mixing
-from ..sweeping import SweepChain
+from ..sweeping import bound_loop
 from .density import Density
 from .machine.draws import BELOW_ONE, HUGE, TINY
 from .planning import Options, Plan
@@ -30,12 +30,13 @@ from .sweeps import Sweep
 log = logging.getLogger("truedraw")
 
 FEWEST_TUNED_DRAWS = 100  # below which a run is too short to be worth scouting for
-DRAWS_PER_EFFECTIVE_DRAW = 4.0  # that thinning aims for
+DRAWS_PER_EFFECTIVE_DRAW = 6.0  # that thinning aims for, by an estimate that errs high
 MOST_THIN, TUNING_SHARE = 2000, 0.25  # a draw of warm-up takes this share of the sweeps
 WORK_BUDGET = 4e6  # for a draw: some 20 seconds in all, for 4 chains of 1,000
 RETRY_LENGTHENING, MOST_RETRIES = 4, 2
 # Remedies are tried on a sweep that needs this many for an effective draw, and this much work.
 SLOW_SWEEPS, SLOW_WORK = 15, 3e5
+FIRST_LOOK = 16  # sweeps a draw, up to which scouts go before remedies are tried
 REMEDIES = "collapsed", "joint", "sliced"
 MOST_SLICED = 20  # coordinates
 MOST_MENDINGS = 3
@@ -108,8 +109,13 @@ class _Course(Course):
         self.sampler, self.scouts, self.thin = self.sweep.conditionals, None, request.thin or 1
         if request.tune < FEWEST_TUNED_DRAWS:
             return self
-        launches = (self.launch(request.rng, i % len(request.given)) for i in range(SCOUTS))
-        best = self._scout(self.options, [x.state for x in launches])
+        if any(request.given):
+            starts = [self.launch(request.rng, i % len(request.given)).state for i in range(SCOUTS)]
+        else:
+            starts = list(
+                map(self.sweep.joined, self.guide.density.starts.dispersed(request.rng, SCOUTS))
+            )
+        best = self._scout(self.options, starts, FIRST_LOOK)
         if mended := self._mended(best):
             return mended
         for other in self._remedies(best):
@@ -118,19 +124,29 @@ class _Course(Course):
                 best, self.options = other, other.sweep.plan.options
             if not _is_slow(best):
                 break
+        if best.should_go_on(self._most_thin):
+            best = self._scout(self.options, best, MOST_THIN)
         self.sampler, self.scouts = self.sweep.conditionals, best
         wanted = best.sweeps_per_effective_draw / DRAWS_PER_EFFECTIVE_DRAW
         self.thin = request.thin or self._affordable(wanted)
         return self
 
-    def _scout(self, options: Options, starts: Sequence[Array]) -> Scouted:
+    @property
+    def _most_thin(self) -> float:
+        """For the scouts, who take no longer than a warm-up whose length the user has set."""
+        request = self.request
+        return request.thin * request.tune / MEASURED_DRAWS if request.thin else MOST_THIN
+
+    def _scout(
+        self, options: Options, starts: Sequence[Array] | Scouted, most_thin: int
+    ) -> Scouted:
         sweep, request = self.guide.sweep(options), self.request
-        empty = Launch(starts[0], sweep.conditionals.data, iter(()), 1)
-        SweepChain(sweep.conditionals, empty, request.rng, 1)  # which compiles, off the clock
-        most_thin = request.thin * request.tune / MEASURED_DRAWS if request.thin else MOST_THIN
+        bound_loop(sweep.conditionals)  # which compiles, off the clock
         started = time.perf_counter()
         with sweep.context():
-            found = scout(sweep, starts, request.rng, request.cores, most_thin)
+            found = scout(
+                sweep, starts, request.rng, request.cores, min(most_thin, self._most_thin)
+            )
         self.seconds += time.perf_counter() - started
         return found
 
@@ -141,7 +157,7 @@ class _Course(Course):
             new, old = self.guide.sweep(options), self.sweep
             if _is_worth_slicing(new) if remedy == "sliced" else new.run is not old.run:
                 log.info("The derived sampler mixes slowly, so another sweep is being tried")
-                yield self._scout(options, first.draws[:, -1])
+                yield self._scout(options, list(first.draws[:, -1]), FIRST_LOOK)
 
     def _affordable(self, thin: float) -> int:
         assert self.scouts is not None
@@ -203,7 +219,7 @@ class _Course(Course):
 
 def _is_slow(scouts: Scouted) -> bool:
     is_costly = scouts.work_per_effective_draw > SLOW_WORK
-    return not scouts.has_mixed or (scouts.sweeps_per_effective_draw > SLOW_SWEEPS and is_costly)
+    return scouts.sweeps_per_effective_draw > SLOW_SWEEPS and (is_costly or not scouts.has_mixed)
 
 
 def _is_worth_slicing(sweep: Sweep) -> bool:

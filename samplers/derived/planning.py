@@ -65,7 +65,7 @@ class Plan:
         density, exact = self.density, self.exact
         discrete = [exact.get(x.name) or InTurn(density, x) for x in self.variables if x.integer]
         normal = [step for step in exact.values() if isinstance(step, Gaussian)]
-        blocks = self._blocks([step for step in normal if not step.bounded])
+        blocks = self.normal_blocks
         others = [x for x in exact.values() if x not in (*discrete, *normal)]
         small = [step for step in normal if step.variables[0].size <= SEVERAL]
         truncated = [step for step in normal if step.bounded and step.exact]
@@ -73,13 +73,18 @@ class Plan:
         unknown = [x for x in self.variables if not (x.integer or self.is_exact(x))]
         general = self._general(unknown, [block.variables for block in blocks])
         steps = [*discrete, *blocks, *truncated, *proposals, *general, *others]
-        steps = collapse(density, steps, every_block=self.options.collapsed)
+        beside = self.options.careful or self.options.collapsed
+        steps = collapse(density, steps, every_block=self.options.collapsed, beside=beside)
         steps += self._hierarchy(steps)
+        for field in (step for step in steps if isinstance(step, Field)):
+            if self.options.collapsed or field.is_long_chain:
+                field.carry_hyperparameters(density)
         continuous = [x for x in self.variables if not x.integer]
         paths = [part for step in steps for part in step.parts if isinstance(part, Path)]
         if self.options.joint and continuous not in ([], *(path.variables for path in paths)):
             steps.append(joint := Path(density, continuous))
             paths.append(joint)
+            joint.climbs = False  # all the variables together may peak in a funnel's neck
         for path in paths:
             path.sliced = self.options.sliced
             path.alone = len(steps) == 1
@@ -89,6 +94,12 @@ class Plan:
     def extreme(self) -> list[Variable]:
         """The variables whose logs must be kept, as they may be too near a bound for a float."""
         return [x for x in self.variables if may_be_extreme(self.density, x)]
+
+    @cached_property
+    def normal_blocks(self) -> list[Gaussian]:
+        return self._blocks(
+            [x for x in self.exact.values() if isinstance(x, Gaussian) and not x.bounded]
+        )
 
     def is_exact(self, x: Variable) -> bool:
         return x.name in self.exact and getattr(self.exact[x.name], "exact", True)

@@ -22,10 +22,14 @@ TUNED_DRAWS, MEASURED_DRAWS, WEIGHED_DRAWS = 120, 128, 4  # by each scout, in ea
 ENOUGH_ESS = 80  # to tell how fast they mix
 LENGTHENING = 4  # of each stage over the last
 MOST_STAGES, MOST_STAGES_APART = 8, 3
-WORK_BUDGET = 4e9  # past which no further stage is begun: some seconds
+WORK_BUDGET = 4e9  # for one stage: some seconds
 # A scout is stranded if its log mass is this far below the best one's: this much, and this much
 # for each element, as the mass is only a guess.
 NEGLIGIBLE, NEGLIGIBLE_PER_ELEMENT = 12.0, 0.5
+SETTLED_ESS, HOPELESS = (
+    8,
+    100,
+)  # the gap must be that many times wider, unless the best has that ESS
 FROZEN = 1e-6  # a scout's spread counts as no less than this share of the widest
 DISPERSION = 2.0  # of a chain's start from its scout's mean, as a multiple of a draw's distance
 
@@ -47,24 +51,39 @@ class Scouted:
     work_per_sweep: float
     has_mixed: bool
 
+    def should_go_on(self, most_thin: float) -> bool:
+        return not self.has_mixed and _can_lengthen(self.thin, self.work_per_sweep, most_thin)
+
     @property
     def work_per_effective_draw(self) -> float:
         return self.sweeps_per_effective_draw * self.work_per_sweep
 
 
 def scout(
-    sweep: Sweep, starts: Sequence[Array], rng: np.random.Generator, cores: int, most_thin: float
+    sweep: Sweep,
+    starts: Sequence[Array] | Scouted,
+    rng: np.random.Generator,
+    cores: int,
+    most_thin: float,
 ) -> Scouted:
-    """In stages, each longer than the last, until the scouts have settled and mixed."""
-    states, streams = (
-        [x.copy() for x in starts],
-        np.random.default_rng(rng.integers(2**63)).spawn(SCOUTS),
-    )
-    data = [sweep.conditionals.data.copy() for _ in states]
-    thin, spent, stages_apart = 1, 0.0, 0
+    """In stages, each longer than the last, until the scouts have settled and mixed.
+
+    They set out from some states, or go on from where they stopped with this same sweep.
+    """
+    streams = np.random.default_rng(rng.integers(2**63)).spawn(SCOUTS)
+    if is_tuned := isinstance(starts, Scouted):
+        states, data, thin = (
+            list(starts.draws[:, -1].copy()),
+            starts.data,
+            starts.thin * LENGTHENING,
+        )
+    else:
+        states, thin = [x.copy() for x in starts], 1
+        data = [sweep.conditionals.data.copy() for _ in states]
+    stages_apart = 0
     for stage in range(1, MOST_STAGES + 1):
-        draws, work = _stage(sweep, states, data, streams, thin, cores, is_tuned=stage > 1)
-        spent += work * thin * SCOUTS * (TUNED_DRAWS + MEASURED_DRAWS)
+        draws, work = _stage(sweep, states, data, streams, thin, cores, is_tuned=is_tuned)
+        is_tuned = True
         heights, dispersed, highest = _weighed(sweep, draws)
         if stage < MOST_STAGES and (stranded := _stranded(sweep, draws, heights)):
             for lost, guide in stranded.items():
@@ -73,13 +92,19 @@ def scout(
         ess, is_apart = _effective_draws(assess(sweep.free.split(draws), needed=math.inf))
         stages_apart += is_apart
         has_mixed = ess >= ENOUGH_ESS
-        affordable = spent * LENGTHENING < WORK_BUDGET and thin * LENGTHENING <= most_thin
-        if (has_mixed and not is_apart) or stages_apart == MOST_STAGES_APART or not affordable:
+        if (has_mixed and not is_apart) or stages_apart == MOST_STAGES_APART:
+            break
+        if not _can_lengthen(thin, work, most_thin):
             break
         if stage < MOST_STAGES:
             thin *= LENGTHENING
     sweeps = max(thin * SCOUTS * MEASURED_DRAWS / ess, 1.0)
     return Scouted(sweep, draws, data, dispersed, highest, thin, sweeps, work, has_mixed)
+
+
+def _can_lengthen(thin: int, work_per_sweep: float, most_thin: float) -> bool:
+    sweeps = thin * LENGTHENING * SCOUTS * (TUNED_DRAWS + MEASURED_DRAWS)
+    return thin * LENGTHENING <= most_thin and sweeps * work_per_sweep < WORK_BUDGET
 
 
 def _stage(
@@ -162,6 +187,11 @@ def _stranded(sweep: Sweep, draws: Array, heights: Array) -> dict[int, int]:
     spreads = _unbounded(sweep, draws[:, MEASURED_DRAWS // 2 :])[0].std(axis=1)
     widths = np.log(np.maximum(spreads, FROZEN * spreads.max(axis=0) + TINY)).sum(axis=1)
     masses, margin = heights + widths, NEGLIGIBLE + NEGLIGIBLE_PER_ELEMENT * sweep.free.size
+    if np.ptp(masses) < margin or np.ptp(heights) < margin:
+        return {}
     best = masses.argmax()
+    # One that has wandered into a funnel's neck is high too, but has not settled there.
+    if assess(sweep.free.split(draws[[best]]), needed=math.inf).ess < SETTLED_ESS:
+        margin *= HOPELESS
     sound = np.flatnonzero((masses > masses[best] - margin) | (heights > heights[best] - margin))
     return {i: int(sound[i % len(sound)]) for i in range(SCOUTS) if i not in sound}

@@ -1,5 +1,6 @@
 """States of positive density, spread about PyMC's initial point as widely as is safe."""
 
+import itertools
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from truedraw.models.graph.flat import flatten
 from .probes import Probes, State
 from .symbolic.nodes import Variable
 
-TRIES = 100
+TRIES, TRIES_AT_A_REACH = 100, 3
 WIDEST_JITTER = 10  # of an unbounded discrete variable, about PyMC's initial value
 SHARES_REDRAWN = 1.0, 0.3, 0.02  # of a discrete variable's elements, tried in turn
 REACHES = 10.0 ** -np.arange(0, 21)  # of a variable's jitter, tried in turn
@@ -92,12 +93,16 @@ class Starts:
             return widest
         return {x: next((r for r in REACHES if is_safe({x: r})), 0.0) or 1.0 for x in widest}
 
-    def dispersed(self, rng: np.random.Generator) -> State:
+    def dispersed(self, rng: np.random.Generator, count: int) -> list[State]:
+        found: list[State] = []
         for attempt in range(TRIES):
-            jitter = self._jitter(rng, self._reaches) * 0.5 ** (attempt // 3)
-            if self.supports(state := self._near_anchor(jitter)):
-                return self._redrawn(state, rng)
-        return self._anchor[1]
+            jitters = (self._jitter(rng, self._reaches) for _ in range(count - len(found)))
+            states = [self._near_anchor(x * 0.5 ** (attempt // TRIES_AT_A_REACH)) for x in jitters]
+            found += itertools.compress(states, self.log_densities(states) > -np.inf)
+            if len(found) == count:
+                break
+        found += [self._anchor[1]] * (count - len(found))
+        return [self._redrawn(state, rng) for state in found]
 
     def _redrawn(self, state: State, rng: np.random.Generator) -> State:
         """With as many discrete values drawn afresh as the density allows."""
@@ -118,5 +123,4 @@ class Starts:
         return self.flat.coordinates.only([x.name]).size
 
     def probes(self, count: int) -> Probes:
-        rng = np.random.default_rng(0)
-        return Probes(self.graph, [self.dispersed(rng) for _ in range(count)])
+        return Probes(self.graph, self.dispersed(np.random.default_rng(0), count))

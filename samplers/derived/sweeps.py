@@ -41,7 +41,7 @@ class Sweep:
         self.conditionals = Conditionals(
             {key: getattr(module, name) for key, name in updates.items()},
             self.layout,
-            lambda rng: self.joined(self.density.starts.dispersed(rng)),
+            lambda rng: self.joined(*self.density.starts.dispersed(rng, 1)),
             self.program.data(),
             lambda state: self.density.starts.supports(self.parted(state)),
             whole=module.sweep,

@@ -20,18 +20,19 @@ SHORTEST_DENSE_STRETCH = 8
 
 @step
 def factorise(q: Pointer, h: Pointer, size: int, work: Pointer, pattern: Pointer) -> bool:
-    """In place, with h becoming L^-1 h. False if rounding has spoiled it. `work` holds 2 vectors.
+    """In place, with h becoming L^-1 h. False if rounding has spoiled it. `work` holds 3 vectors.
 
     Q squares the design's condition number, so nearly collinear columns can lose every digit.
     """
     rows = integers(pattern, size + 1)
-    lists, riskiest_sd = integers(rows, pattern[size]), floats(work, size)
+    lists, diagonal, linear = (
+        integers(rows, pattern[size]),
+        floats(work, size),
+        floats(work, 2 * size),
+    )
     for j in range(size):
         start, stop = pattern[j], pattern[j + 1]
-        riskiest_sd[j] = min(
-            math.sqrt(WORST_VARIANCE_ERROR / ROUNDING / q[start]),
-            WORST_MEAN_ERROR / ROUNDING / abs(h[j]),
-        )
+        diagonal[j], linear[j] = q[start], h[j]
         if lists[j] < lists[j + 1]:
             for e in range(start, stop):
                 work[rows[e]] = q[e]
@@ -55,7 +56,8 @@ def factorise(q: Pointer, h: Pointer, size: int, work: Pointer, pattern: Pointer
         for e in range(pattern[j] + 1, pattern[j + 1]):
             total -= q[e] * work[rows[e]]
         work[j] = total * variance + math.copysign(math.sqrt(variance), total)
-        sound &= abs(work[j]) < riskiest_sd[j]
+        sound &= diagonal[j] * work[j] ** 2 < WORST_VARIANCE_ERROR / ROUNDING
+        sound &= abs(linear[j] * work[j]) < WORST_MEAN_ERROR / ROUNDING
     return sound
 
 

@@ -33,7 +33,7 @@ from .program import ALL_STEPS, CHOSEN, TUNING, WORK, Program
 DENSE_SHARE = 0.3  # of a matrix's entries, above which its zeros are multiplied too
 FEWEST_STAGED = 12  # rows
 # In units of work: a line of a loop, a row of a kernel, a product in a matrix, a call to SciPy.
-LINE_WORK, KERNEL_WORK, PRODUCT_WORK, LIBRARY_WORK = 0.3, 3.0, 0.2, 150.0
+LINE_WORK, KERNEL_WORK, PRODUCT_WORK, LIBRARY_WORK = 0.2, 3.0, 0.2, 150.0
 _KERNEL = {name: kernel for kernel, names in KERNELS.items() for name in names}
 TUNES = f"d[{TUNING}] != 0"
 

@@ -66,7 +66,7 @@ class Triangle:
 
     def write_factor(self, writer: Writer, q: str, h: str) -> str:
         """Gives the name of whether it is sound."""
-        work, pattern = writer.program.work(2 * self.size), writer.program.constant(self.pattern)
+        work, pattern = writer.program.work(3 * self.size), writer.program.constant(self.pattern)
         writer.charge(self.work)
         return writer.local(writer.call(factorising.factorise, q, h, self.size, work, pattern))
 
@@ -81,7 +81,7 @@ class NormalIntegral:
     """From Q and h, to the mean of exp(x'h - x'Qx/2) and then -log|Q| / 2.
 
     The density at that mean, plus that number, is the log of its integral. As the density is level
-    there, the mean passes on no slope.
+    there, the mean passes on no slope. Spoiled factorisations are counted if it has `names`.
     """
 
     name = "integral"
@@ -107,7 +107,8 @@ class NormalIntegral:
         writer.run(copy, q := writer.offset(result, self.size), operands[0], triangle.entries)
         writer.run(copy, result, operands[1], order)
         is_sound = triangle.write_factor(writer, q, result)
-        write_watch(writer, is_sound, self.names, careful=False)
+        if self.names:
+            write_watch(writer, is_sound, self.names, careful=False)
         pattern = writer.program.constant(triangle.pattern)
         writer.run(factorising.solve_factorised, result, order, q, pattern)
         variances = Read(writer.view(q, triangle.entries), triangle.starts[:-1])

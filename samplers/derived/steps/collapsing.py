@@ -44,25 +44,32 @@ class Collapsed(Step):
             part.write(writer)
 
 
-def collapse(density: Density, steps: list[Step], *, every_block: bool) -> list[Step]:
-    """The sweep, with a collapsed step in place of any that it makes needless."""
+def collapse(density: Density, steps: list[Step], *, every_block: bool, beside: bool) -> list[Step]:
+    """The sweep with collapsed steps, in place of those that they make needless or `beside` them."""
     leaves = [x for x in steps if isinstance(x, Conjugate | Gaussian) and x.has_integral]
+    found: list[Collapsed] = []
     for leaf in sorted(leaves, key=lambda leaf: -_size(leaf.variables)):
-        if leaf not in steps or not (every_block or _is_worth_it(density, leaf, steps)):
+        is_taken = any(not set(x.variables).isdisjoint(leaf.variables) for x in found)
+        if is_taken or not (every_block or _is_worth_it(density, leaf, steps)):
             continue
-        moved, integrated = _hyperparameters(density, leaf, steps), [leaf]
-        for step in steps:
-            if isinstance(step, Collapsed) and not set(step.path.variables).isdisjoint(moved):
-                moved |= set(step.path.variables)
-                integrated += step.path.integrated
-        gone = [name for each in integrated[1:] for name in each.names]
+        moved = _hyperparameters(density, leaf, steps)
+        sharing = [x for x in found if not moved.isdisjoint(x.path.variables)]
+        moved = moved.union(*(x.path.variables for x in sharing))
+        others = [each for x in sharing for each in x.path.integrated]
+        gone = [name for each in others for name in each.names]
         are_apart = not any(piece.holds(gone) for piece in density.compact(leaf.names))
         if are_apart and 0 < _size(moved) <= (MOST_CORRELATED if every_block else MOST_MOVED):
             with suppress(NoFormError):
+                own = leaf.twin() if beside and isinstance(leaf, Gaussian) else leaf
+                own.confirm(density.probes)
                 in_order = [x for x in density.variables.values() if x in moved]
-                new = Collapsed(Path(density, in_order, integrated))
-                steps = [*(x for x in steps if not set(x.variables) <= set(new.variables)), new]
-    return steps
+                new = Collapsed(Path(density, in_order, [*others, own]))
+                found = [*(x for x in found if x not in sharing), new]
+
+    def is_needless(step: Step) -> bool:
+        return not beside and any(set(step.variables) <= set(x.variables) for x in found)
+
+    return [*(step for step in steps if not is_needless(step)), *found]
 
 
 def _size(variables: Sequence[Variable] | set[Variable]) -> int:

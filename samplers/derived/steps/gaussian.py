@@ -27,12 +27,14 @@ class Gaussian(Step):
     """If a block of several coupled elements has bounds, a draw outside them is rejected.
 
     Where rounding spoils the factorisation, the block stays put. That does not depend on the
-    block's own values, so the posterior is left as it is.
+    block's own values, so the posterior is left as it is. If it `is_only_step` that moves them,
+    such times are counted.
     """
 
     variables: Sequence[Variable]
     form: Quadratic
     factor: Factorised
+    is_only_step: bool = True
 
     def __post_init__(self) -> None:
         self.bounded = not all(x.is_unbounded for x in self.variables)
@@ -51,13 +53,17 @@ class Gaussian(Step):
 
     @property
     def has_integral(self) -> bool:
-        return not self.bounded and not isinstance(self.factor, Rotated)
+        return not self.bounded
+
+    def twin(self) -> "Gaussian":
+        """A second step for the same block, which may lose digits and do no harm."""
+        return Gaussian(self.variables, self.form, Factorised(self.form), is_only_step=False)
 
     def log_integral(self) -> list[Piece]:
         """Of the pieces that hold the block, over the block, up to a constant."""
         factor, triangle = self.factor, self.factor.triangle
         sums = column_of(factor.precision, triangle.entries), column_of(factor.linear, factor.size)
-        found = routine(NormalIntegral(triangle, self.names), sums)
+        found = routine(NormalIntegral(triangle, self.names if self.is_only_step else ()), sums)
         mean = call("held", take(found, factor.place))
         means = {x.name: part for x, part in self._parts(mean).items()}
         pieces = (short for piece in self.form.pieces for short in triangular(piece))
@@ -78,7 +84,7 @@ class Gaussian(Step):
         if self.bounded:
             outside = [Piece(_outside(x, value), x.size) for x, value in new.items()]
             is_kept += f" and {writer.summed(outside, 1)}[0] == 0"
-        else:
+        elif self.is_only_step:
             write_watch(writer, is_kept, self.names, careful=isinstance(self.factor, Rotated))
         with writer.block(f"if {is_kept}"):
             writer.store(new)

@@ -32,6 +32,7 @@ class Path(Step):
     """Over the variables' unbounded coordinates. PyTensor evaluates what could not be lowered.
 
     The variables of the `integrated` steps are integrated out, and must be drawn straight after.
+    Any variables of theirs that are not the model's take the values of `stand_ins` in confirming.
     """
 
     def __init__(
@@ -39,9 +40,11 @@ class Path(Step):
         density: Density,
         variables: Sequence[Variable],
         integrated: Sequence[Conjugate | Gaussian] = (),
+        stand_ins: Values | None = None,
     ) -> None:
         self.density, self.variables, self.integrated = density, variables, integrated
-        self.alone = self.sliced = False
+        self.stand_ins = dict(stand_ins or {})
+        self.alone, self.sliced, self.climbs = False, False, True
         self.method = "a Metropolis step along a Hamiltonian path"
         sizes = list(map(density.starts.size, variables))
         self.u, self.ends = Variable(COORDINATE, (sum(sizes),)), np.cumsum([0, *sizes])
@@ -77,7 +80,8 @@ class Path(Step):
             raise UnsupportedError
         parts = (x for piece in pieces for x in split(piece) if x.holds([self.u.name]))
         self.pieces = economical(parts, [self.u.name])
-        self.joint_density = sum_of(self.pieces + less)
+        whole = sum_of(self.pieces + less)
+        self.joint_density = lambda state: whole(self.stand_ins | state)
         self.confirm(self.density.probes)
         return self.pieces
 
@@ -121,7 +125,7 @@ class Path(Step):
         program.learners.append((work, partial(hamiltonian.learn_scale, size=size)))
         u, f, gradient = writer.address(self.u), program.work(1), program.work(size)
         number = len(program.learners)
-        if not walk:
+        if self.climbs and not walk:
             program.climbers.append(Climber(number, self._free_to_climb(), work, u, f, gradient))
         with writer.chosen(number):
             writer.prepare(self.pieces or [], [self.u.name])
@@ -136,7 +140,7 @@ class Path(Step):
                         outside.write_density(u, f, gradient)
                     else:
                         self._write_density(writer, work, f, gradient)
-                writer.charge(LEAP_WORK + size * min(size, MOST_CORRELATED) / 2)
+                writer.charge(LEAP_WORK + size * (size / 2 if size <= MOST_CORRELATED else 2))
                 arguments = u, size, f"{f}[0]", gradient, work, TUNES
                 with writer.block(f"if {writer.call(hamiltonian.block_step, 'rng', *arguments)}"):
                     writer.line("break")

@@ -125,11 +125,14 @@ class CategoricalFactor(Factor):
         return np.asarray(product(q["probabilities"][statistic[0]], statistic[1]).sum(axis=1))
 
     def optimum(self, terms: Weighted) -> Settings:
+        return {"probabilities": special.softmax(self.log_weights(terms), axis=1)}
+
+    def log_weights(self, terms: Weighted) -> Array:
         logs = np.where(self.possible, 0.0, -np.inf)
         for (index, table), column in terms:
             for k, values in enumerate(table.T):
                 logs[:, k] += self._added(index, product(values, column))
-        return {"probabilities": special.softmax(logs, axis=1)}
+        return logs
 
     def near(self, value: Array) -> Settings:
         return {"probabilities": 1.0 * (value[:, None] == self.values)}
