@@ -8,6 +8,7 @@ tests the derived sampler on each against PyMC's density, and prints its p-value
 import itertools
 import sys
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -18,6 +19,7 @@ from truedraw.compare.draws.forms import Draws
 from truedraw.compare.evidence.density import DensityEvidence
 
 ROWS, GROUPS = 9, 5
+LEAST_ESS = 200
 
 
 def random_model(seed):
@@ -94,11 +96,23 @@ def random_model(seed):
 
 def least_p(model, draws=2000, seed=1):
     """The chance of so poor a fit between the derived sampler's draws and PyMC's density."""
+    fit = samplers.gibbs(model, draws=draws, tune=300, rng=seed)["posterior"]
+    return p_of({name: values.to_numpy() for name, values in fit.items()}, model)
+
+
+def p_of(values, model):
+    """Raises AssertionError unless the draws could have shown a fault in every variable."""
     wrapped = models.as_model(model)
-    fit = samplers.gibbs(model, draws=draws, thin=5, tune=300, rng=seed)["posterior"]
-    values = {name: fit[name].to_numpy() for name in wrapped.layout.shapes}
+    for name in wrapped.graph.free:
+        draws = values[name].reshape(*values[name].shape[:2], -1)
+        # An element may be fixed by the data or by its kind, as a correlation's diagonal is.
+        moving = draws[..., np.ptp(draws, axis=(0, 1)) > 0]
+        assert moving.size, f"{name} never moved"
+        ess = np.min(az.ess(moving))
+        assert ess > LEAST_ESS, f"{name} has only {ess:.0f} effective draws"
     evidence = DensityEvidence(wrapped, Fit.of(Draws.of(values, wrapped.layout)))
-    assert not evidence.impossible and set(evidence.variables) == set(wrapped.graph.free)
+    assert not evidence.impossible, evidence.impossible
+    assert set(evidence.tests) == set(wrapped.graph.free), f"only {set(evidence.tests)} were tested"
     return evidence.least_p
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from truedraw.models import Model
 from truedraw.models.aliases import Array
+from truedraw.samplers.runtime.mixing import unwarned
 
 from .draws import screening
 from .draws.forms import DrawSource, as_tree
@@ -67,7 +68,8 @@ def _run_batch(sampler: Sampler, model: Model, seeds: list[int]) -> dict[int, Ra
 
 def _run(sampler: Sampler, model: Model, rng: np.random.Generator) -> Ranks:
     truth, fresh = model.simulate(rng)
-    result = sampler(fresh.as_argument(), rng)
+    with unwarned():  # a short run is fine here, as its draws are thinned below
+        result = sampler(fresh.as_argument(), rng)
     result = result.draw(rng=rng) if hasattr(result, "factors") else result
     group = as_tree(result, model.layout.shapes)["posterior"].to_dataset()
     draws = match(group, model.layout, optional=model.dispensable)[0]

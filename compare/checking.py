@@ -13,6 +13,7 @@ from truedraw.models.aliases import Seed, Values
 from truedraw.models.bare import BareDensity
 from truedraw.models.wrapping import as_model, is_model
 from truedraw.samplers.interfaces import Target
+from truedraw.samplers.runtime.mixing import unwarned
 
 from .draws.fits import prepare
 from .draws.forms import DrawSource, as_tree, layout_in
@@ -85,9 +86,10 @@ def check(
 
     other: xr.DataTree | None = None
     if isinstance(reference, Target):  # whose density is over coordinates that only it knows
-        reference = samplers.metropolis(
-            reference, draws=TARGET_DRAWS, rng=0 if rng is None else rng
-        )
+        with unwarned():
+            reference = samplers.metropolis(
+                reference, draws=TARGET_DRAWS, rng=0 if rng is None else rng
+            )
     if is_model(reference):
         references = ReferenceSet.for_model(as_model(reference))
     elif kinds.is_distribution(reference):

@@ -1,7 +1,6 @@
 """Every sampler that applies, beside PyMC and the closed form."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -16,6 +15,7 @@ from truedraw.models.wrapping import as_model
 from truedraw.samplers.names import METHODS
 from truedraw.samplers.registry import algebra, rival_proposals
 from truedraw.samplers.runtime import starts
+from truedraw.samplers.runtime.mixing import unwarned
 
 from .draws.forms import DrawSource
 from .judging import Candidate, judge_twice_if_need_be, paths_in
@@ -171,7 +171,7 @@ class _Plan:
 
     def run(self, method: str, options: dict[str, Any], rng: np.random.Generator) -> Candidate:
         if method == "cavi":
-            with warnings.catch_warnings(action="ignore", category=library.ConvergenceWarning):
+            with unwarned():
                 fit = library.cavi(self.model, starts=self._cavi_starts(), rng=rng)
             return replace(Candidate.of(fit, self.references, self.prob), audited=False)
         options = options | {"chains": self.chains, "progressbar": self.progressbar}
@@ -187,7 +187,8 @@ class _Plan:
         data = 0 if self.model.aids() else sum(x.size for x in self.model.data.values())
         while True:
             seed = int(rng.integers(2**63))
-            tree = getattr(library, method)(self.model, draws=draws, rng=seed, **options)
+            with unwarned():
+                tree = getattr(library, method)(self.model, draws=draws, rng=seed, **options)
             if options.get("init") is not None:  # a trace can then begin where its chain did
                 layout = self.model.layout
                 tree[STARTS] = stored(layout.dataset(layout.split(self._starts()[:, None])))

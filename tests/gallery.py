@@ -7,8 +7,10 @@ from functools import cache, wraps
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions import transforms
+from scipy import sparse
 
 Y = np.array([1.3, -0.4, 2.2, 0.9, 3.1, 1.7])
 X = np.array([0.5, -1.0, 1.5, 0.2, 2.0, 0.8])
@@ -177,8 +179,133 @@ def softmax_regression():
 @entry(k=None, mu=None, rate="Gamma")
 def unknown_operation():
     k, mu = pm.Bernoulli("k", 0.3), pm.HalfNormal("mu")
-    pm.Potential("bump", -(pt.sinh(mu - k) ** 2))
+    pm.Potential("bump", -(pt.arccosh(1 + (mu - k) ** 2) ** 2))
     pm.Poisson("y", pm.Gamma("rate", 2, 1) * (1 + k), observed=COUNTS)
+
+
+@entry(a=None, b=None, p="Beta")
+def hierarchical_beta():
+    p = pm.Beta("p", pm.Gamma("a", 3, 1), pm.Gamma("b", 4, 1), shape=6)
+    pm.Binomial("y", 8, p, observed=COUNTS)
+
+
+@entry(a=None, b="Gamma", rates="Gamma")
+def hierarchical_gamma():
+    rates = pm.Gamma("rates", pm.Gamma("a", 4, 2), pm.Gamma("b", 3, 2), shape=6)
+    pm.Poisson("y", rates * (1 + X**2), observed=COUNTS)
+
+
+@entry(a=None, p="Dirichlet")
+def hierarchical_dirichlet():
+    p = pm.Dirichlet("p", pm.Gamma("a", 5, 2, shape=3), shape=(2, 3))
+    pm.Multinomial("y", [7, 11], p, observed=COUNTS.reshape(2, 3))
+
+
+@entry(rate="Gamma")
+def censored_exponential():
+    pm.Censored(
+        "y", pm.Exponential.dist(pm.Gamma("rate", 2, 1)), None, 5, observed=COUNTS.clip(1, 5)
+    )
+
+
+@entry(a=None, b=None)
+def censored_gamma():
+    law = pm.Gamma.dist(pm.Gamma("a", 4, 2), pm.Gamma("b", 3, 3))
+    pm.Censored("y", law, None, 5, observed=COUNTS.clip(1, 5))
+
+
+@entry(mu=None, kappa=None)
+def angles():
+    pm.VonMises("y", pm.VonMises("mu", 1, 1), pm.Gamma("kappa", 3, 1), observed=Y)
+
+
+@entry(level=None, s=None)
+def long_volatility():
+    first, s = pm.Normal.dist(0, 1), pm.Gamma("s", 4, 20)
+    level = pm.GaussianRandomWalk("level", sigma=s, init_dist=first, steps=83)
+    pm.Normal("y", 0, pt.exp(level / 2), observed=np.repeat(Y, 14))
+
+
+@entry(spread=None, z="MvNormal")
+def correlated_slopes():
+    sds = pm.LogNormal.dist(0, 0.5, shape=2)
+    root, *_ = pm.LKJCholeskyCov("spread", n=2, eta=2, sd_dist=sds, store_in_trace=False)
+    u = root @ pm.Normal("z", shape=(2, 3))
+    pm.Normal("y", u[0, GROUP] + u[1, GROUP] * X, 0.7, observed=Y)
+
+
+@entry(length=None, noise=None)
+def gaussian_process():
+    kernel = pm.gp.cov.Matern52(1, pm.Gamma("length", 3, 2))
+    pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", X[:, None], Y, pm.Gamma("noise", 3, 4))
+
+
+@entry(length=None, f_rotated_=None)
+def latent_process():
+    f = pm.gp.Latent(cov_func=pm.gp.cov.Matern32(1, pm.Gamma("length", 3, 4))).prior(
+        "f", X[:, None]
+    )
+    pm.Poisson("y", pt.exp(f), observed=COUNTS)
+
+
+@entry(rho=None)
+def unknown_precision():
+    neighbours = np.eye(6, k=1) + np.eye(6, k=-1)
+    pm.MvNormal("y", 0 * Y, tau=2.5 * np.eye(6) - pm.Beta("rho", 2, 2) * neighbours, observed=Y)
+
+
+@entry(alpha=None, f="MvNormal")
+def sparse_car():
+    neighbours = sparse.csr_matrix(np.eye(6, k=1) + np.eye(6, k=-1))
+    pm.Normal("y", pm.CAR("f", np.zeros(6), neighbours, pm.Beta("alpha", 2, 2), 1.0), observed=Y)
+
+
+def scan(*arguments, **options):
+    return pytensor.scan(*arguments, **options, return_updates=False)
+
+
+@entry(a=None, b=None)
+def garch():
+    a = pm.Beta("a", 2, 3)
+    pm.GARCH11("y", 0.5, a, pm.Uniform("b", 0, 1 - a), initial_vol=1.0, observed=Y)
+
+
+@entry(a=None, first=None)
+def two_lags():
+    def step(x, two_back, one_back, a):
+        new = pt.tanh(a * one_back - 0.3 * two_back + x)
+        return new, new * one_back
+
+    first = {"initial": pm.Normal("first", shape=2), "taps": [-2, -1]}
+    path, product = scan(step, [pt.as_tensor(X)], [first, None], [pm.Normal("a")])
+    pm.Normal("y", path + product, observed=Y)
+
+
+@entry(moves=None, mu=None)
+def forward_algorithm():
+    moves, mu = pm.Dirichlet("moves", [[3.0, 1], [2, 3]]), pm.Normal("mu", [0, 2], 0.5)
+    seen = pm.logp(pm.Normal.dist(mu), Y[:, None])
+
+    def step(new, earlier, moves):
+        return new + pt.logsumexp(earlier[:, None] + pt.log(moves), axis=0)
+
+    pm.Potential("all", pt.logsumexp(scan(step, [seen[1:]], [seen[0]], [moves])[-1]))
+
+
+@entry(rate=None)
+def learning():
+    def step(choice, reward, values, rate):
+        return pt.set_subtensor(values[choice], values[choice] + rate * (reward - values[choice]))
+
+    given = [pt.as_tensor(GROUP), pt.as_tensor(X)]
+    values = scan(step, given, [pt.as_tensor(np.zeros(3))], [pm.Beta("rate", 2, 2)])
+    pm.Normal("y", values[:, 0] - values[:, 2], observed=Y)
+
+
+@entry(v=None, decay=None)
+def products_and_convolution():
+    carried = pt.signal.convolve1d(X, pm.Beta("decay", 2, 2) ** np.arange(3))[:6]
+    pm.Normal("y", pt.cumprod(pm.Normal("v", 1, 0.5, shape=6)) + carried, observed=Y)
 
 
 # Near misses: each looks conjugate at most points, or in all but one place.

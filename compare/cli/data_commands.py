@@ -1,7 +1,6 @@
 """The commands that apply a model to data."""
 
 import itertools
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -150,9 +149,10 @@ def smooth(
     for each in models:
         theta = None
         if method == "gauss-seidel":
-            from truedraw.samplers import ConvergenceWarning, gauss_seidel
+            from truedraw.samplers import gauss_seidel
+            from truedraw.samplers.runtime.mixing import unwarned
 
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with unwarned():
                 solution = gauss_seidel(each, omega=omega)
             if not solution.converged:
                 click.echo(

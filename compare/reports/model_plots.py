@@ -10,6 +10,7 @@ from scipy import stats
 
 from truedraw.models import LogOdds, Rayleigh, Smoother, checks
 from truedraw.models.aliases import Array, Seed
+from truedraw.samplers.runtime.mixing import unwarned
 
 from . import figures
 from .figures import BLACK, BLUE, GREY, ORANGE, Figure, styled, thinned, title
@@ -91,9 +92,10 @@ def plot_step_sizes(
         len(burn_ins), len(proposals), 1.7, legend=True, sharex=True, sharey=True
     )
     for column, (name, options) in zip(axes.T, proposals.items(), strict=True):
-        fit = metropolis(
-            model, draws=draws, tune=0, chains=chains, init=5 * model.sigma, rng=rng, **options
-        )["posterior"]
+        with unwarned():
+            fit = metropolis(
+                model, draws=draws, tune=0, chains=chains, init=5 * model.sigma, rng=rng, **options
+            )["posterior"]
         title(column[0], f"{name}: {1 - fit.attrs['acceptance_rate']:.0%} rejected")
         column[-1].set_xlabel("exact quantile")
         for ax, burn_in in zip(column, burn_ins, strict=True):

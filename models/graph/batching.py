@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Constant
@@ -24,7 +23,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
 from ..aliases import Array
-from .compiling import Data, Function, Tensor, data_leaves, without_c
+from .compiling import Data, Function, Tensor, data_leaves, stabilised, without_c
 
 LOOP_WORK = 30_000  # elements that NumPy handles in the time of one pass of a Python loop
 
@@ -63,7 +62,7 @@ def ready_to_batch(outputs: Sequence[Tensor]) -> list[Tensor]:
         custom_rewrite=out2in(node_rewriter([CheckAndRaise])(_check_as_switch)),
         clone=True,
     )
-    return list(pm.pytensorf.rewrite_pregrad(switched))
+    return stabilised(switched)
 
 
 def evaluator(outputs: Sequence[Tensor], patterns: Patterns) -> "Batched | OneByOne":

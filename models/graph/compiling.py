@@ -16,9 +16,11 @@ from pymc.pytensorf import replace_rng_nodes, reseed_rngs
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, dfs_rewriter, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.rewriting import math as rewrites
 
 from ..aliases import Array
 
@@ -65,6 +67,30 @@ def data_leaves(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Ten
 def substituted(outputs: Sequence[Tensor], values: dict[Tensor, Tensor]) -> list[Tensor]:
     typed = {old: old.type.filter_variable(new.astype(old.dtype)) for old, new in values.items()}
     return list(graph_replace(list(outputs), typed, strict=False))
+
+
+def _complement_inward(_: Any, node: Any) -> list[Tensor] | None:
+    """Censoring takes the complement of a complement, and checks on the support lie between."""
+    inner = node.inputs[0].owner
+    if inner and inner.op == pt.switch and any(isinstance(x, Constant) for x in inner.inputs[1:]):
+        found = pt.switch(inner.inputs[0], *map(pt.log1mexp, inner.inputs[1:]))
+    elif inner and isinstance(inner.op, Alloc):
+        found = pt.alloc(pt.log1mexp(inner.inputs[0]), *inner.inputs[1:])
+    else:
+        return None
+    return [found.astype(node.outputs[0].dtype)]
+
+
+def stabilised(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """With the range that PyMC's compiled density has, in a form that still differentiates.
+
+    `rewrite_pregrad` lacks a few rewrites that come later, such as that of log1p(-sigmoid(x)).
+    """
+    rules = rewrites.local_mul_specialize, rewrites.local_exp_log_nan_switch
+    later = [*rules, rewrites.log1p_neg_sigmoid, rewrites.local_1msigmoid]
+    later.append(node_rewriter([pt.log1mexp])(_complement_inward))
+    rewriter = EquilibriumGraphRewriter(later, max_use_ratio=pytensor.config.optdb__max_use_ratio)
+    return list(rewrite_graph(pm.pytensorf.rewrite_pregrad(list(outputs)), (), rewriter))
 
 
 def without_c() -> Any:

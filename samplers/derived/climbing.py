@@ -155,5 +155,5 @@ def _measured(
     if not np.isfinite(curvature).all():
         return None
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    is_round = 1 / ROUND_ENOUGH < values[0] and values[-1] < ROUND_ENOUGH
+    is_round = values[0] > 1 / ROUND_ENOUGH and values[-1] < ROUND_ENOUGH
     return (vectors / np.sqrt(np.maximum(np.abs(values), FLATTEST))).T @ axes, bool(is_round)

@@ -8,10 +8,9 @@ import numba
 import numpy as np
 import pytensor.tensor as pt
 from numba.np.numpy_support import carray
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError, grad
 
-from truedraw.models.graph.compiling import Jitted, Tensor, substituted
+from truedraw.models.graph.compiling import Jitted, Tensor, stabilised, substituted
 
 from .density import Density
 from .machine.arithmetic import copy
@@ -137,7 +136,7 @@ class Block:
         terms = [x.expression.sum() for x in graph.terms.values() if x.variables & set(self.names)]
         log_density = pt.add(*total, *substituted(terms, moved))
         try:
-            stable = rewrite_pregrad(log_density)
+            (stable,) = stabilised([log_density])
             gradient, self._smooth = grad(stable, u, disconnected_inputs="ignore"), True
         except (NullTypeGradError, NotImplementedError):
             gradient, self._smooth = pt.zeros(self.size), False

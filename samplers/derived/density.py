@@ -15,6 +15,7 @@ from .lowering.graphs import Lowering
 from .lowering.shaped import Shaped
 from .probes import Probes
 from .starting import Starts
+from .symbolic.algebra import ZERO
 from .symbolic.nodes import Node, Read, UnsupportedError, Variable, evaluate, is_call, variable_of
 from .symbolic.pieces import Piece, cases, compact, is_guard, split, summed, weights
 from .symbolic.rows import unpicked
@@ -57,7 +58,8 @@ class Density:
         self.anonymous = lowering.anonymous
         for name in self.graph.terms:
             try:
-                self.terms[name] = list(cases(self._lowered(name, lowering)))
+                whole = self._lowered(name, lowering)
+                self.terms[name] = list(cases(whole)) if whole.rows else []
                 if not self.agrees(name, self.probes):
                     raise UnsupportedError("a form that PyMC's own density did not confirm")
             except UnsupportedError as error:
@@ -85,7 +87,10 @@ class Density:
         return _RANGES.get(self.graph.transform_kind(name), (-math.inf, math.inf))
 
     def lowering(self) -> Lowering:
-        known = {self.graph.symbols[n]: Shaped(Read(x), x.shape) for n, x in self.variables.items()}
+        known = {
+            self.graph.symbols[name]: Shaped(Read(x) if x.size else ZERO, x.shape)
+            for name, x in self.variables.items()
+        }
         return Lowering(known, self.graph.data, frozenset(filter(self.is_simplex, self.variables)))
 
     def _lowered(self, name: str, lowering: Lowering) -> Piece:

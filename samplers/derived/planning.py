@@ -42,7 +42,7 @@ class Plan:
 
     def __init__(self, density: Density, options: Options | None = None) -> None:
         self.options = options or Options()
-        self.density, self.variables = density, list(density.variables.values())
+        self.density, self.variables = density, [x for x in density.variables.values() if x.size]
         self.exact: dict[str, Step] = {}
         self.obstacles: dict[str, NoFormError] = {}
         for x in self.variables:

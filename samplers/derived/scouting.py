@@ -141,9 +141,10 @@ def _weighed(sweep: Sweep, draws: Array) -> tuple[Array, list[State], State]:
     """Each scout's mean log density, unbounded; a start from each; and the densest state."""
     rows = draws[:, :: -(MEASURED_DRAWS // 2 // WEIGHED_DRAWS)][:, :WEIGHED_DRAWS]
     seen = [sweep.parted(row) for each in rows for row in each]
-    pushed = [_pushed(sweep, each[-1], each.mean(axis=0)) for each in draws]
+    pushed = [_pushed(sweep, x[-1], x.mean(axis=0)) for x in draws[..., : sweep.free.size]]
     found = sweep.density.starts.log_densities([*seen, *pushed])
-    found += _unbounded(sweep, np.array([sweep.joined(x) for x in (*seen, *pushed)]))[1]
+    with np.errstate(all="ignore"):  # at a bound, where the density is -inf already
+        found += _unbounded(sweep, np.array([sweep.joined(x) for x in (*seen, *pushed)]))[1]
     heights, pushed_heights = found[: len(seen)].reshape(SCOUTS, -1), found[len(seen) :]
     floors = heights.min(axis=1) - NEGLIGIBLE - DISPERSION**2 * sweep.free.size
     dispersed = [

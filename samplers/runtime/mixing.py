@@ -6,6 +6,7 @@ A quick screen of every element picks the few that look worst, and ArviZ examine
 import math
 import warnings
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -72,6 +73,11 @@ def warn_of(problems: list[str]) -> None:
             ConvergenceWarning,
             stacklevel=3,
         )
+
+
+def unwarned() -> AbstractContextManager[None]:
+    """For a caller that judges or reports the mixing itself."""
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
 
 
 def r_hat_limit(chains: int, ess: Any) -> Any:

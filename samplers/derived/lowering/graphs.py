@@ -42,7 +42,7 @@ class Lowering(Constants):
             try:
                 for output, x in zip(apply.outputs, self._apply(apply, inputs), strict=True):
                     assert len(x.shape) == getattr(output.type, "ndim", 0)
-                    self.known[output] = x
+                    self.known[output] = x if x.size else Shaped(number(0), x.shape)
             except UnsupportedError:
                 raise
             except Exception as error:  # PyTensor can still evaluate it
@@ -146,12 +146,15 @@ def _is_function(tensor: Tensor, name: str) -> bool:
 
 
 def _log_of_sum(lowering: Lowering, whole: Tensor) -> Shaped | None:
-    """The log of a sum of exponentials, which PyTensor too keeps from underflowing."""
-    if not _is_function(whole, "Add") or not all(
-        _is_function(x, "Exp") for x in whole.owner.inputs
-    ):
+    """The log of a sum or a difference of exponentials, which PyTensor too keeps in range."""
+    is_difference = _is_function(whole, "Sub")
+    if not (is_difference or _is_function(whole, "Add")):
+        return None
+    if not all(_is_function(x, "Exp") for x in whole.owner.inputs):
         return None
     logs = [lowering(x.owner.inputs[0]) for x in whole.owner.inputs]
+    if is_difference:
+        return elementwise(lambda a, b: add(a, call("log1mexp", subtract(b, a))), *logs)
     if type(whole.owner.op).__name__ == "Sum":
         return _log_sum_exp(lowering, whole.owner, *logs)
     return reduce(partial(elementwise, scalars.log_add_exp), logs)

@@ -22,7 +22,7 @@ from ..symbolic.ranges import is_positive
 from ..symbolic.rows import adding, routine, total
 from .indexing import stacked
 from .recursions import running
-from .shaped import Constants, Shaped, Sparse, elementwise, performed, summed_over
+from .shaped import Constants, Shaped, Sparse, elementwise, summed_over
 
 LARGEST_UNROLLED = 4  # the order of a matrix whose factorisation is written out entry by entry
 LONGEST_UNROLLED_DOT = 8

@@ -117,7 +117,7 @@ class Writer:
         return f"floats({pointer}, {self.program.count(start)})"
 
     def store(self, values: Mapping[Variable, Node]) -> None:
-        for x, value in values.items():
+        for x, value in ((x, value) for x, value in values.items() if x.size):
             if x.name in self.program.logs:
                 self._store_with_logs(x, value)
             else:

@@ -107,7 +107,8 @@ class Conjugate(Step):
         return top is not None and bool((self.x.low > 0).any() or (self.x.high < top).any())
 
     def parameters(self, values: Values) -> list[Array]:
-        return [summed(pieces, values, self.x.size) for pieces in self.sums]
+        sizes = (1 if kind == "logdet" else self.x.size for kind in self.statistics)
+        return list(map(summed, self.sums, [values] * len(self.sums), sizes))
 
     def kernel(self, given: Values) -> Callable[[Values], float]:
         found = zip(self.statistics, self.parameters(given), strict=True)

@@ -18,8 +18,8 @@ from ..symbolic.nodes import Node, Read, Total, Variable, computed_of
 from ..symbolic.pieces import Piece
 from ..symbolic.rows import substitute
 from .base import NoFormError, Step, confirm_move, sum_of
-from .quadratics import Factorised, Quadratic, is_quadratic
 from .moves import COORDINATE
+from .quadratics import Factorised, Quadratic, is_quadratic
 
 ROUNDING = 1e-12  # relative to its terms, a sum this small is 0
 

@@ -8,7 +8,7 @@ import pytest
 from pytensor.compile.ops import wrap_py
 from scipy import stats
 
-from truedraw import compare
+from truedraw import compare, models
 from truedraw.compare.draws.forms import Draws
 from truedraw.compare.references import conventions, runs
 from truedraw.compare.references.pymc_engines import pymc_engine
@@ -108,3 +108,12 @@ def test_tuple_valued_and_new_style_discrete_laws():
     assert compare.check(x * [1, 1.3], pair).verdict == "differs"
     k = RNG.binomial(9, 0.3, (4, 1000))
     assert compare.check(k, stats.Binomial(n=9, p=0.3)).verdict == "agrees"
+
+
+def test_a_run_in_which_only_some_chains_diverge():
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        pm.Potential("cliff", pm.math.switch(x > 2.5, -1e6 * x, 0))
+    engine, rng = pymc_engine(models.as_model(model)), np.random.default_rng(1)
+    diverged = engine.run([np.zeros(1)] * 24, 30, rng, tune=10).statistics["diverging"].any("draw")
+    assert diverged.any() and not diverged.all()

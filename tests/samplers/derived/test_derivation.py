@@ -76,7 +76,7 @@ def test_a_wrong_reading_of_the_graph_is_caught_by_pymc_s_density(monkeypatch):
 
 
 def test_a_wrong_parameter_is_caught_by_pymc_s_density(monkeypatch):
-    monkeypatch.setattr(conjugate, "economical", lambda pieces: pieces[:1])
+    monkeypatch.setattr(conjugate, "economical", lambda pieces: [])
     found = samplers.derive(gallery.regression()).conditionals["v"]
     assert found.family is None and "did not confirm" in str(found)
 

@@ -55,10 +55,10 @@ def truncated(rng, a, b, power, bounds):
 @pytest.mark.parametrize(
     "natural, law, low, high",
     [
-        ((-0.7, -2.0, 1.0), stats.gamma(0.3, scale=0.5), 0.0, 3.0),
-        ((1.0, -2.0, 1.0), stats.gamma(2, scale=0.5), 9.0, np.inf),
-        ((-4.0, -2.0, -1.0), stats.invgamma(3, scale=2), 0.0, 0.3),
-        ((20.0, 3.0, 0.0), stats.beta(21, 4), 0.1, 0.5),
+        ((0.3, -2.0, 1.0), stats.gamma(0.3, scale=0.5), 0.0, 3.0),
+        ((2.0, -2.0, 1.0), stats.gamma(2, scale=0.5), 9.0, np.inf),
+        ((-3.0, -2.0, -1.0), stats.invgamma(3, scale=2), 0.0, 0.3),
+        ((21.0, 4.0, 0.0), stats.beta(21, 4), 0.1, 0.5),
         ((-2.0, 0.0, np.nan), stats.expon(scale=0.5), 0.2, 1.0),
         ((2.0, 4.0, np.nan), stats.norm(0.5, 0.5), 3.0, 3.2),
         ((2.0, 4.0, np.nan), stats.norm(0.5, 0.5), -9.0, -1.0),

@@ -11,6 +11,9 @@ from oracle import assert_follows, assert_mean, assert_posterior
 from scipy import stats
 
 from truedraw import models, samplers
+from truedraw.samplers.derived.density import Density
+from truedraw.samplers.derived.planning import Plan
+from truedraw.samplers.derived.sweeps import Sweep
 from truedraw.samplers.runtime import chains
 
 BUILT_IN = {
@@ -69,9 +72,10 @@ def test_a_seed_decides_the_draws_however_the_run_is_cut(monkeypatch):
 
 
 def test_steps_are_tuned_in_warm_up_and_frozen_after():
-    sampler, rng = samplers.conditionals(gallery.absolute()), np.random.default_rng(1)
+    sweep, rng = Sweep(Plan(Density(models.as_model(gallery.absolute())))), np.random.default_rng(1)
+    sampler = sweep.conditionals
     state, data = sampler.start(rng), sampler.data.copy()
-    for count in sampler.warm_up(data, 100):
+    for count in sweep.warm_up(rng, state, data, 100, is_tuned=False):
         for _ in range(count):
             sampler.whole(rng, state, data)
 
