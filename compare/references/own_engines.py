@@ -11,6 +11,7 @@ from truedraw import samplers
 from truedraw.models import NotApplicableError
 from truedraw.models.aliases import Array
 from truedraw.models.bare import BareDensity
+from truedraw.samplers.runtime.mixing import unwarned
 
 from .pymc_engines import PYTHON_CALL_WORK, Engine, Run, SamplingError
 
@@ -27,7 +28,8 @@ class _Ours(Engine):
         layout, values = self.model.layout, map(self.flat.values_at, starts)
         init = [{name: each[name] for name in self.flat.graph.free} for each in values]
         try:
-            fit = self._fit(draws, options.get("tune"), init=init, chains=len(init), rng=rng)
+            with unwarned():  # its mixing is vetted afterwards, like any reference's
+                fit = self._fit(draws, options.get("tune"), init=init, chains=len(init), rng=rng)
         except (NotApplicableError, ValueError) as error:
             raise SamplingError(str(error)) from None
         kept, warmup = (
@@ -49,7 +51,9 @@ class DerivedGibbs(_Ours):
     def _fit(self, draws: int, tune: int | None, **options: Any) -> xr.DataTree:
         from truedraw.samplers.algebra import any_model
 
-        return samplers.gibbs(any_model.gibbs(self.model), draws=draws, tune=tune, **options)
+        thin = None if tune is None else 1  # a search for modes need not mix
+        sampler = any_model.gibbs(self.model)
+        return samplers.gibbs(sampler, draws=draws, tune=tune, thin=thin, **options)
 
 
 class Metropolis(_Ours):

@@ -35,6 +35,10 @@ class Options:
     sliced: bool = False  # follow each path with a slice step for each coordinate
 
 
+def _paths_in(steps: Sequence[Step]) -> list[Path]:
+    return [part for step in steps for part in step.parts if isinstance(part, Path)]
+
+
 class Plan:
     """`exact` has the step of each variable whose conditional is known, and `obstacles` says why
     the others have none. `steps` is the sweep.
@@ -80,7 +84,7 @@ class Plan:
             if self.options.collapsed or field.is_long_chain:
                 field.carry_hyperparameters(density)
         continuous = [x for x in self.variables if not x.integer]
-        paths = [part for step in steps for part in step.parts if isinstance(part, Path)]
+        paths = _paths_in(steps)
         if self.options.joint and continuous not in ([], *(path.variables for path in paths)):
             steps.append(joint := Path(density, continuous))
             paths.append(joint)
@@ -89,6 +93,10 @@ class Plan:
             path.sliced = self.options.sliced
             path.alone = len(steps) == 1
         return steps
+
+    @property
+    def paths(self) -> list[Path]:
+        return _paths_in(self.steps)
 
     @cached_property
     def extreme(self) -> list[Variable]:

@@ -10,10 +10,10 @@ from truedraw.models.aliases import Array
 
 from ..interfaces import Launch
 from ..runtime.chains import fill_all
-from ..runtime.mixing import Mixing, assess
+from ..runtime.mixing import assess
 from ..sweeping import SweepChain
 from .machine.draws import TINY
-from .machine.program import WORK
+from .machine.program import WORK, Watch
 from .probes import State
 from .sweeps import Sweep
 
@@ -26,10 +26,8 @@ WORK_BUDGET = 4e9  # for one stage: some seconds
 # A scout is stranded if its log mass is this far below the best one's: this much, and this much
 # for each element, as the mass is only a guess.
 NEGLIGIBLE, NEGLIGIBLE_PER_ELEMENT = 12.0, 0.5
-SETTLED_ESS, HOPELESS = (
-    8,
-    100,
-)  # the gap must be that many times wider, unless the best has that ESS
+SETTLED_ESS = 8  # that the best scout must have by itself, or else the gap must be hopeless
+HOPELESS = 100  # times as wide
 FROZEN = 1e-6  # a scout's spread counts as no less than this share of the widest
 DISPERSION = 2.0  # of a chain's start from its scout's mean, as a multiple of a draw's distance
 
@@ -50,9 +48,19 @@ class Scouted:
     sweeps_per_effective_draw: float
     work_per_sweep: float
     has_mixed: bool
+    are_apart: bool
 
     def should_go_on(self, most_thin: float) -> bool:
         return not self.has_mixed and _can_lengthen(self.thin, self.work_per_sweep, most_thin)
+
+    def is_better_than(self, other: "Scouted") -> bool:
+        if self.has_mixed != other.has_mixed:
+            return self.has_mixed
+        return self.work_per_effective_draw < other.work_per_effective_draw
+
+    @property
+    def losses(self) -> dict[Watch, float]:
+        return self.sweep.losses(self.data, MEASURED_DRAWS * self.thin)
 
     @property
     def work_per_effective_draw(self) -> float:
@@ -71,15 +79,12 @@ def scout(
     They set out from some states, or go on from where they stopped with this same sweep.
     """
     streams = np.random.default_rng(rng.integers(2**63)).spawn(SCOUTS)
-    if is_tuned := isinstance(starts, Scouted):
-        states, data, thin = (
-            list(starts.draws[:, -1].copy()),
-            starts.data,
-            starts.thin * LENGTHENING,
-        )
+    if isinstance(starts, Scouted):
+        states, data = list(starts.draws[:, -1].copy()), starts.data
+        thin, is_tuned = starts.thin * LENGTHENING, True
     else:
-        states, thin = [x.copy() for x in starts], 1
-        data = [sweep.conditionals.data.copy() for _ in states]
+        states, data = [x.copy() for x in starts], [sweep.conditionals.data.copy() for _ in starts]
+        thin, is_tuned = 1, False
     stages_apart = 0
     for stage in range(1, MOST_STAGES + 1):
         draws, work = _stage(sweep, states, data, streams, thin, cores, is_tuned=is_tuned)
@@ -89,17 +94,20 @@ def scout(
             for lost, guide in stranded.items():
                 states[lost], data[lost] = states[guide].copy(), data[guide].copy()
             continue
-        ess, is_apart = _effective_draws(assess(sweep.free.split(draws), needed=math.inf))
-        stages_apart += is_apart
+        mixing = assess(sweep.free.split(draws), needed=math.inf)
+        ess = mixing.ess_within if mixing.are_apart else min(mixing.ess, mixing.ess_of_spread)
+        stages_apart += mixing.are_apart
         has_mixed = ess >= ENOUGH_ESS
-        if (has_mixed and not is_apart) or stages_apart == MOST_STAGES_APART:
+        if (has_mixed and not mixing.are_apart) or stages_apart == MOST_STAGES_APART:
             break
         if not _can_lengthen(thin, work, most_thin):
             break
         if stage < MOST_STAGES:
             thin *= LENGTHENING
     sweeps = max(thin * SCOUTS * MEASURED_DRAWS / ess, 1.0)
-    return Scouted(sweep, draws, data, dispersed, highest, thin, sweeps, work, has_mixed)
+    return Scouted(
+        sweep, draws, data, dispersed, highest, thin, sweeps, work, has_mixed, mixing.are_apart
+    )
 
 
 def _can_lengthen(thin: int, work_per_sweep: float, most_thin: float) -> bool:
@@ -128,13 +136,6 @@ def _stage(
     fill_all(chains, out[:, :MEASURED_DRAWS], cores, lambda _: None)
     work = sum(memory[WORK] for memory in data) - before
     return out[:, :MEASURED_DRAWS], work / (thin * SCOUTS * MEASURED_DRAWS)
-
-
-def _effective_draws(mixing: Mixing) -> tuple[float, bool]:
-    """Also whether the scouts each mix well, but apart. More sweeps would not join those."""
-    ess = 1.0 if mixing.frozen else min(mixing.ess, mixing.ess_of_spread)
-    is_apart = ess < ENOUGH_ESS <= mixing.ess_within < math.inf and mixing.ess < ENOUGH_ESS / 4
-    return mixing.ess_within if is_apart else ess, is_apart
 
 
 def _weighed(sweep: Sweep, draws: Array) -> tuple[Array, list[State], State]:

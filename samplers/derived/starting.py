@@ -17,7 +17,7 @@ TRIES, TRIES_AT_A_REACH = 100, 3
 WIDEST_JITTER = 10  # of an unbounded discrete variable, about PyMC's initial value
 SHARES_REDRAWN = 1.0, 0.3, 0.02  # of a discrete variable's elements, tried in turn
 REACHES = 10.0 ** -np.arange(0, 21)  # of a variable's jitter, tried in turn
-# A jitter may lower the log density by this multiple of its size, and this much for each coordinate.
+# A jitter may lower the log density by this multiple of its size, and by this much a coordinate.
 FALL_MULTIPLE, FALL_PER_COORDINATE = 2.0, 10.0
 
 
@@ -96,7 +96,9 @@ class Starts:
     def dispersed(self, rng: np.random.Generator, count: int) -> list[State]:
         found: list[State] = []
         for attempt in range(TRIES):
-            jitters = (self._jitter(rng, self._reaches) for _ in range(count - len(found)))
+            # In opposite pairs, so that modes on either side of the initial point are both found.
+            drawn = [self._jitter(rng, self._reaches) for _ in range(count - len(found))]
+            jitters = [-drawn[i - 1] if i % 2 else x for i, x in enumerate(drawn)]
             states = [self._near_anchor(x * 0.5 ** (attempt // TRIES_AT_A_REACH)) for x in jitters]
             found += itertools.compress(states, self.log_densities(states) > -np.inf)
             if len(found) == count:

@@ -24,6 +24,7 @@ from .steps.paths import Path
 # The shares of warm-up after which scales are learned afresh. The last tenth tunes strides alone.
 WINDOW_ENDS = 0.01, 0.02, 0.035, 0.06, 0.1, 0.16, 0.28, 0.5, 0.9
 WINDOW_ENDS_ONCE_TUNED = 0.3, 0.9
+MANY_LOST = 1e-3  # a share of the sweeps, as a wild proposal may spoil a factorisation in any model
 MOST_CLIMBS, SWEEPS_BETWEEN_CLIMBS = 6, 3
 
 
@@ -120,10 +121,14 @@ class Sweep:
             for _ in range(SWEEPS_BETWEEN_CLIMBS):
                 self.run(rng, state, data)
 
-    def losses(self, data: Sequence[Array]) -> dict[Watch, float]:
-        """How many factorisations rounding has spoiled since warm-up, in all these chains."""
-        view = self.program.view
-        return {x: sum(view(each, x.count)[0] for each in data) for x in self.program.watches}
+    def losses(self, data: Sequence[Array], sweeps: int) -> dict[Watch, float]:
+        """For factorisations that rounding has often spoiled since warm-up, how often.
+
+        Each chain has its `data`, and has made that many `sweeps`.
+        """
+        view, watches = self.program.view, self.program.watches
+        shares = {x: np.mean([view(each, x.count) for each in data]) / sweeps for x in watches}
+        return {x: float(share) for x, share in shares.items() if share > MANY_LOST}
 
     def is_confirmed(self, probes: Probes, *, each_step: bool) -> bool:
         density = self.density

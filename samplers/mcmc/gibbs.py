@@ -1,5 +1,6 @@
 """The Gibbs engine."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -69,7 +70,7 @@ def gibbs(
         model = registry.model_for("gibbs", model, "a dict of conditionals")
         sampler = conditionals(model)
     layout, given = sampler.layout, starts.per_chain(init, chains, sampler.layout)
-    rng = np.random.SeedSequence().entropy if rng is None else rng  # one seed for every stage
+    rng = secrets.randbits(128) if rng is None else rng  # one seed serves every stage of the run
     request = Request(
         checks.generator(rng),
         given,

@@ -23,6 +23,7 @@ FEWEST_DRAWS = 20  # a chain, below which the diagnostics say nothing
 MOST_DRAWS = 1000  # a chain; of more, an evenly spaced set is examined
 MOST_SCREENED, FEWEST_SCREENED_DRAWS = 4_000_000, 250  # values, and draws a chain
 BATCHES, PIVOT_DRAWS, EXAMINED = 8, 64, 6
+APART_ESS, APART_ESS_WITHIN = 20, 80
 CLEARLY_ENOUGH = 2.5  # times the ESS that is needed, at which the screen's word is taken
 
 
@@ -49,6 +50,11 @@ class Mixing:
     @property
     def is_usable(self) -> bool:
         return self.ess >= self.needed and self.r_hat == 1 and self.frozen is None
+
+    @property
+    def are_apart(self) -> bool:
+        """Whether the chains each mix, but in separate places. Longer ones would not meet."""
+        return bool(self.ess < APART_ESS and APART_ESS_WITHIN <= self.ess_within < math.inf)
 
     def problems(self, layout: Layout) -> list[str]:
         found = [f"{self.frozen} never moved"] if self.frozen else []

@@ -74,7 +74,7 @@ def dot(constants: Constants, _: Any, a: Shaped, b: Shaped) -> Shaped:
         return Shaped(total(sparse.kron(*pair, "csr"), x.node, label), (a.shape[0], b.shape[1]))
     if _holds_a_routine(a) or _holds_a_routine(b) or a.size * b.shape[-1] > MOST_SUMMED_PRODUCTS:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        method = linear_algebra.Product(math.prod(batch), *a.shape[-2:], b.shape[-1])
+        method = linear_algebra.Product(math.prod(batch), a.shape[-2], a.shape[-1], b.shape[-1])
         factors = (x.broadcast(batch + x.shape[-2:]).node for x in (a, b))
         return Shaped(routine(method, factors), (*batch, a.shape[-2], b.shape[-1]))
     left, right = a.at(a.positions[..., None]), b.at(b.positions[..., None, :, :])

@@ -60,7 +60,7 @@ class Shaped:
 
 @dataclass(frozen=True)
 class Sparse(Shaped):
-    """A constant sparse matrix. Only PyTensor's sparse operations meet it, and none reads `node`."""
+    """A constant sparse matrix. Only sparse operations meet it, and none reads its `node`."""
 
     matrix: Any
 

@@ -136,7 +136,7 @@ def solve_factorised(x: Pointer, size: int, q: Pointer, pattern: Pointer) -> Non
 
 @step
 def invert_on_pattern(out: Pointer, q: Pointer, size: int, work: Pointer, pattern: Pointer) -> None:
-    """The entries of Q^-1 that lie in L's pattern, by Takahashi's recursion from the last column."""
+    """The entries of Q^-1 that lie in L's pattern, by Takahashi's recursion."""
     rows = integers(pattern, size + 1)
     for j in range(size - 1, -1, -1):
         start, stop, variance = pattern[j], pattern[j + 1], q[pattern[j]]

@@ -159,10 +159,11 @@ class Writer:
         """A pointer to a column that is only read, and so is not copied if it exists."""
         if not expression.variables:
             return self.program.constant(np.broadcast_to(expression.value, rows))
-        if isinstance(expression, Read) and len(index := expression.index) == rows:
-            if np.array_equal(index, index[0] + np.arange(rows)):
+        if isinstance(expression, Read):
+            first = expression.index[0]
+            if np.array_equal(expression.index, first + np.arange(rows)):
                 self.prepare([Piece(expression, rows)])
-                return self.offset(self.pointer(expression.source), index[0])
+                return self.offset(self.pointer(expression.source), first)
         return self.column(expression, rows)
 
     def _total(self, total: Total) -> str:

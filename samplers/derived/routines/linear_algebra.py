@@ -214,7 +214,7 @@ class Inverse(_Batched):
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
-        return 2 * [(self.order, self.order)]
+        return [(self.order, self.order), (self.order, self.order)]
 
     def _evaluate(self, *operands: Array) -> Array:
         return np.linalg.inv(operands[0])

@@ -49,8 +49,8 @@ class Triangle:
         """As `factorising` reads it."""
         below = np.flatnonzero(self.rows > self.columns)
         below = below[np.argsort(self.rows[below], kind="stable")]
-        lists = 2 * (self.size + 1) + self.entries
-        lists += 2 * self.rows[below].searchsorted(np.arange(self.size + 1))
+        first_item = 2 * (self.size + 1) + self.entries
+        lists = first_item + 2 * self.rows[below].searchsorted(np.arange(self.size + 1))
         items = np.column_stack([below, self.columns[below]]).ravel()
         return np.concatenate([self.starts, self.rows, lists, items])
 

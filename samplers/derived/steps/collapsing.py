@@ -45,7 +45,7 @@ class Collapsed(Step):
 
 
 def collapse(density: Density, steps: list[Step], *, every_block: bool, beside: bool) -> list[Step]:
-    """The sweep with collapsed steps, in place of those that they make needless or `beside` them."""
+    """The sweep with collapsed steps: `beside` those that they make needless, or in their place."""
     leaves = [x for x in steps if isinstance(x, Conjugate | Gaussian) and x.has_integral]
     found: list[Collapsed] = []
     for leaf in sorted(leaves, key=lambda leaf: -_size(leaf.variables)):

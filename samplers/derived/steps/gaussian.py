@@ -14,7 +14,6 @@ from ..machine.writer import Writer
 from ..probes import Probes
 from ..routines.normal import NormalIntegral, write_watch
 from ..symbolic.algebra import add, call
-from ..symbolic.economies import triangular
 from ..symbolic.nodes import Data, Node, Variable
 from ..symbolic.pieces import Piece, column_of, summed
 from ..symbolic.rows import routine, substitute, take
@@ -66,8 +65,7 @@ class Gaussian(Step):
         found = routine(NormalIntegral(triangle, self.names if self.is_only_step else ()), sums)
         mean = call("held", take(found, factor.place))
         means = {x.name: part for x, part in self._parts(mean).items()}
-        pieces = (short for piece in self.form.pieces for short in triangular(piece))
-        at_mean = [piece.of(substitute(piece.expression, means)) for piece in pieces]
+        at_mean = [piece.of(substitute(piece.expression, means)) for piece in self.form.shortened()]
         return [*at_mean, Piece(take(found, np.array([factor.size])), 1)]
 
     def _parts(self, block: Node) -> dict[Variable, Node]:

@@ -96,6 +96,10 @@ class Quadratic:
             else:
                 self.linear.append(piece.to(i if a.variable else j))
 
+    def shortened(self) -> list[Piece]:
+        """Its pieces, with long sums of squares made short."""
+        return [short for piece in self.pieces for short in triangular(piece)]
+
     @cached_property
     def pattern(self) -> sparse.csr_array:
         every = np.arange(self.size)
@@ -134,7 +138,7 @@ class Factorised:
         q, order = summed(self.precision, given, self.triangle.entries), np.argsort(self.place)
 
         def times(x: Array) -> Array:
-            return self.triangle.times(q, x[order])[self.place]
+            return np.asarray(self.triangle.times(q, x[order])[self.place])
 
         slope = h - times(origin)
         return lambda x: float((x - origin) @ (slope - times(x - origin) / 2))
@@ -163,7 +167,7 @@ class Rotated(Factorised):
     def __init__(self, form: Quadratic) -> None:
         variables, self.count = list(form.starts), 0
         self.offsets, entries, linear = list[Piece](), list[tuple[Piece, Array, Array]](), []
-        for piece in (short for piece in form.pieces for short in triangular(piece)):
+        for piece in form.shortened():
             weight, left, right = forms(piece, [x.name for x in variables])
             if left is not right:
                 linear.append(piece)

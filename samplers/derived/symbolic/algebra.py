@@ -156,11 +156,12 @@ def _log(x: Node) -> Node | None:
         return call("logerfc", *x.children)
     if is_call(negative := multiply(-1, x), "expm1"):
         return call("log1mexp", *negative.children)
-    if isinstance(x, Sum) and (scale := x.constant) > 0:
+    if isinstance(x, Sum) and x.constant > 0:
         # log(1 - x) has one form, so that Beta's is recognised, and that form keeps its digits.
-        if scale == 1 or all(abs(w) == scale for w in x.weights.values()):
-            rest = combination((term, w / scale) for term, w in x.weights.items())
-            return add(math.log(scale), call("log1p", rest))
+        divides_exactly = x.constant == 1 or set(map(abs, x.weights.values())) == {x.constant}
+        if divides_exactly:
+            rest = combination((term, w / x.constant) for term, w in x.weights.items())
+            return add(math.log(x.constant), call("log1p", rest))
     weight, powers, rest = _apart(x, is_positive)
     if rest == x or powers == {x: 1}:
         return None

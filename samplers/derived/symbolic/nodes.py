@@ -112,9 +112,14 @@ class Total(_Keyed):
 class Method(Protocol):
     """How a routine works. Its operands have these `lengths`, and its result this `size`."""
 
-    name: str
-    lengths: tuple[int, ...]
-    size: int
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def lengths(self) -> tuple[int, ...]: ...
+
+    @property
+    def size(self) -> int: ...
 
     @property
     def identity(self) -> Any:

@@ -20,16 +20,31 @@ CHAIN = sparse.csr_matrix(np.eye(6, k=1) + np.eye(6, k=-1))
 
 # From a real a and a whole k between 0 and 5, to a mean; with the same in NumPy.
 MEANS = {
-    "whole data": (lambda a, k: 1e-9 * a * pm.Data("x", INCOME) * pt.as_tensor(INCOME), lambda a, k: 1e-9 * a * INCOME**2.0),
-    "added conditions": (lambda a, k: pt.add(a > 0, k > 1, a * X), lambda a, k: 1.0 * (a > 0) + (k > 1) + a * X),
-    "small integers": (lambda a, k: pt.softplus((k - 20).astype("int8")) * 1e8 + a, lambda a, k: np.log1p(np.exp(k - 20)) * 1e8 + a),
-    "crossed bounds": (lambda a, k: pt.clip(X, a, k - 2), lambda a, k: np.where(a > X, a, np.minimum(X, k - 2))),
+    "whole data": (
+        lambda a, k: 1e-9 * a * pm.Data("x", INCOME) * pt.as_tensor(INCOME),
+        lambda a, k: 1e-9 * a * INCOME**2.0,
+    ),
+    "added conditions": (
+        lambda a, k: pt.add(a > 0, k > 1, a * X),
+        lambda a, k: 1.0 * (a > 0) + (k > 1) + a * X,
+    ),
+    "small integers": (
+        lambda a, k: pt.softplus((k - 20).astype("int8")) * 1e8 + a,
+        lambda a, k: np.log1p(np.exp(k - 20)) * 1e8 + a,
+    ),
+    "crossed bounds": (
+        lambda a, k: pt.clip(X, a, k - 2),
+        lambda a, k: np.where(a > X, a, np.minimum(X, k - 2)),
+    ),
     "slice": (lambda a, k: a * pt.as_tensor(X)[:k].sum(), lambda a, k: a * X[:k].sum()),
     "mask": (lambda a, k: pt.as_tensor(X)[a < X].sum() + k, lambda a, k: X[a < X].sum() + k),
     "count": (lambda a, k: (a * pt.arange(k)).sum(), lambda a, k: a * k * (k - 1) / 2),
-    "sparse": (lambda a, k: pytensor.sparse.dot(CHAIN, a * X) + k, lambda a, k: CHAIN @ (a * X) + k),
+    "sparse": (
+        lambda a, k: pytensor.sparse.dot(CHAIN, a * X) + k,
+        lambda a, k: CHAIN @ (a * X) + k,
+    ),
     "ifelse": (lambda a, k: ifelse(k > 2, a, 2 * a), lambda a, k: a if k > 2 else 2 * a),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", MEANS)
