@@ -21,6 +21,7 @@ from .symbolic.pieces import Piece, cases, compact, is_guard, split, summed, wei
 from .symbolic.rows import unpicked
 
 PROBES = 3  # states near the initial point at which each derivation is set against PyMC's density
+SHARES_OF_JITTER = 1.0, 0.3  # tried in turn, as far out PyMC's own arithmetic may lose its digits
 CLOSE = 1e-6  # the relative error that is allowed in a deterministic
 _RANGES = {"log": (0, math.inf), "logodds": (0, 1), "simplex": (0, 1)}
 
@@ -50,21 +51,24 @@ class Density:
         for name, x in self.variables.items():  # parents first, as one may index its child's prior
             self.variables[name] = self._narrowed(x)
         self.starts = Starts(self.model, self.variables)
-        self.probes = self.starts.probes(PROBES)
-        if self.visited:
-            self.probes = self.visited.at(self.probes.states + self.visited.states)
-        self.work_of_terms = self.graph.work
         lowering = self.lowering()
         self.anonymous = lowering.anonymous
         for name in self.graph.terms:
             try:
                 whole = self._lowered(name, lowering)
                 self.terms[name] = list(cases(whole)) if whole.rows else []
-                if not self.agrees(name, self.probes):
-                    raise UnsupportedError("a form that PyMC's own density did not confirm")
             except UnsupportedError as error:
                 self.opaque[name] = str(error)
-                self.terms.pop(name, None)
+        for share in SHARES_OF_JITTER:
+            self.probes = self.starts.probes(PROBES, share)
+            if self.visited:
+                self.probes = self.visited.at(self.probes.states + self.visited.states)
+            if not (refuted := [x for x in self.terms if not self.agrees(x, self.probes)]):
+                break
+        self.work_of_terms = self.graph.work
+        for name in refuted:
+            self.opaque[name] = "a form that PyMC's own density did not confirm"
+            del self.terms[name]
 
     def is_simplex(self, name: str) -> bool:
         transform, variable = self.graph.transform(name), self.graph.model[name]

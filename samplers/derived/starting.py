@@ -93,11 +93,11 @@ class Starts:
             return widest
         return {x: next((r for r in REACHES if is_safe({x: r})), 0.0) or 1.0 for x in widest}
 
-    def dispersed(self, rng: np.random.Generator, count: int) -> list[State]:
+    def dispersed(self, rng: np.random.Generator, count: int, share: float = 1.0) -> list[State]:
         found: list[State] = []
         for attempt in range(TRIES):
             # In opposite pairs, so that modes on either side of the initial point are both found.
-            drawn = [self._jitter(rng, self._reaches) for _ in range(count - len(found))]
+            drawn = [share * self._jitter(rng, self._reaches) for _ in range(count - len(found))]
             jitters = [-drawn[i - 1] if i % 2 else x for i, x in enumerate(drawn)]
             states = [self._near_anchor(x * 0.5 ** (attempt // TRIES_AT_A_REACH)) for x in jitters]
             found += itertools.compress(states, self.log_densities(states) > -np.inf)
@@ -124,5 +124,5 @@ class Starts:
         """The number of its coordinates under PyMC's transform."""
         return self.flat.coordinates.only([x.name]).size
 
-    def probes(self, count: int) -> Probes:
-        return Probes(self.graph, self.dispersed(np.random.default_rng(0), count))
+    def probes(self, count: int, share: float) -> Probes:
+        return Probes(self.graph, self.dispersed(np.random.default_rng(0), count, share))

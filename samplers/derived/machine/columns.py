@@ -19,6 +19,19 @@ _ROUNDER_BITS, _ROOT_HALF_BITS = 0x4338000000000000, 0x3FE6A09E667F3BCD
 _EXP = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
 _ATANH = tuple(2 / k for k in range(21, 1, -2))
 _STIRLING = 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12
+_ERFCX_CENTRE = 4.0
+# (1 + 2x) erfcx(x) for x > 0, as a polynomial in (x - centre) / (x + centre), highest power first.
+# It interpolates SciPy's erfcx at 24 Chebyshev points.
+_ERFCX = (
+    9.456677350148122e-10, 1.7495186815056599e-09, -1.2488217399683415e-08,
+    -1.731958796668681e-08, 1.0685411815593485e-07, 7.335649592068195e-08,
+    -8.220901439749864e-07, 2.951276664432469e-07, 5.707762381905909e-06,
+    -1.122276201296852e-05, -2.439859874609037e-05, 0.0001506218817006018,
+    -0.00019925674482561655, -0.0007577733013261586, 0.00503196994865474,
+    -0.016197734066789267, 0.037167515547598694, -0.06633036580946068,
+    0.093732834997075, -0.10103906603663561, 0.068097054254756,
+    0.015379652102634676, -0.13962111684056286, 1.2329951186255526,
+)  # fmt: skip
 _SHIFT = 8.0  # below it, Stirling's series is reached by the recurrence
 
 
@@ -111,6 +124,19 @@ def gamma_columns(lgamma: Pointer, digamma: Pointer, x: Pointer, size: int) -> N
             lgamma[i] = math.lgamma(x[i])
 
 
+@step
+def error_columns(erfc: Pointer, erfcx: Pointer, logerfc: Pointer, x: Pointer, size: int) -> None:
+    for i in range(size):
+        a = select(abs(x[i]) > 1e300, 1e300, abs(x[i]))
+        erfcx[i] = _series((a - _ERFCX_CENTRE) / (a + _ERFCX_CENTRE), _ERFCX) / (1 + 2 * a)
+    for i in range(size):
+        scaled, square, negative = erfcx[i], x[i] * x[i], x[i] < 0
+        bell = _exp(-square)
+        erfc[i] = select(negative, 2 - scaled * bell, scaled * bell)
+        erfcx[i] = select(negative, 2 / bell - scaled, scaled)
+        logerfc[i] = _log(select(negative, erfc[i], scaled)) - select(negative, 0.0, square)
+
+
 # Each kernel, with the functions whose columns it writes.
 KERNELS = {
     exp_column: ("exp",),
@@ -118,4 +144,5 @@ KERNELS = {
     log1p_column: ("log1p",),
     logistic_columns: ("softplus", "sigmoid"),
     gamma_columns: ("lgamma", "digamma"),
+    error_columns: ("erfc", "erfcx", "logerfc"),
 }

@@ -20,6 +20,8 @@ from ..symbolic.rows import routine, substitute, take
 from .base import NoFormError, Step, bounds, confirm_conditional, require_lowered
 from .quadratics import Factorised, Quadratic, Rotated
 
+MOST_INTEGRATED_PIECES = 50
+
 
 @dataclass
 class Gaussian(Step):
@@ -52,7 +54,9 @@ class Gaussian(Step):
 
     @property
     def has_integral(self) -> bool:
-        return not self.bounded
+        """Of many pieces, it would take too long to differentiate and compile."""
+        pieces = len(self.factor.precision) + len(self.factor.linear)
+        return not self.bounded and pieces <= MOST_INTEGRATED_PIECES
 
     def twin(self) -> "Gaussian":
         """A second step for the same block, which may lose digits and do no harm."""

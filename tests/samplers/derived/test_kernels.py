@@ -20,23 +20,32 @@ FUNCTIONS = {
     "sigmoid": special.expit,
     "lgamma": special.gammaln,
     "digamma": special.digamma,
+    "erfc": special.erfc,
+    "erfcx": special.erfcx,
+    "logerfc": lambda x: np.log(2) + special.log_ndtr(-np.sqrt(2) * x),
 }
 
 
 @pytest.mark.parametrize("kernel", columns.KERNELS, ids=lambda kernel: kernel.__name__)
 def test_columns_are_as_accurate_as_the_c_library_s(kernel):
-    names, out = columns.KERNELS[kernel], np.zeros((2, len(POINTS)))
+    names, out = columns.KERNELS[kernel], np.zeros((3, len(POINTS)))
     if len(names) == 1:
         numba.njit(lambda out, x: kernel(first(out), first(x), len(x)))(out, POINTS)
+    elif len(names) == 2:
+        numba.njit(lambda a, b, x: kernel(first(a), first(b), first(x), len(x)))(*out[:2], POINTS)
     else:
-        numba.njit(lambda a, b, x: kernel(first(a), first(b), first(x), len(x)))(*out, POINTS)
+        run = numba.njit(lambda a, b, c, x: kernel(first(a), first(b), first(c), first(x), len(x)))
+        run(*out, POINTS)
     for name, found in zip(names, out, strict=False):
         # digamma only steers proposals, and lgamma's zeros leave no relative accuracy.
         slack = {"digamma": 1e-8, "lgamma": 2e-14}.get(name, 0)
         used = (POINTS > 1e-300) | (not slack)
         with np.errstate(all="ignore"):
             expected = FUNCTIONS[name](POINTS[used])
-        np.testing.assert_allclose(found[used], expected, rtol=1e-15 + slack, atol=slack + 1e-307)
+        # The error functions round x², which costs them up to x² units in the last place.
+        relative = 1e-13 if "erfc" in name else 1e-15 + slack
+        absolute = {"logerfc": 2e-15, "erfcx": 1e-300}.get(name, slack + 1e-307)
+        np.testing.assert_allclose(found[used], expected, rtol=relative, atol=absolute)
 
 
 @numba.njit
