@@ -23,12 +23,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from arviz_stats.base import array_stats
-from scipy import special, stats
-
 import unseen_bambi
 import unseen_gallery
 import unseen_textbooks
+from arviz_stats.base import array_stats
+from scipy import special, stats
 
 MODELS = unseen_gallery.MODELS | unseen_bambi.MODELS | unseen_textbooks.MODELS
 TWINS = unseen_gallery.TWINS | unseen_textbooks.TWINS

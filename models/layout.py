@@ -92,10 +92,16 @@ class Layout:
         for name, value in values.items():
             axes = self.axes(name)
             coords |= axes
-            whole = name in self.integers and (value == np.rint(value)).all()
-            typed = value.astype(np.int64) if whole else value
+            typed = _as_whole(value) if name in self.integers else value
             variables[name] = (("chain", "draw", *axes), typed)
         return xr.Dataset(variables, coords, attrs)
+
+
+def _as_whole(values: Array) -> Array:
+    """As integers, unless some are not."""
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    return whole if np.array_equal(whole, values) else values
 
 
 def tree(**groups: xr.Dataset) -> xr.DataTree:
