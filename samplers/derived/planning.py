@@ -90,7 +90,7 @@ class Plan:
             paths.append(joint)
             joint.climbs = False  # all the variables together may peak in a funnel's neck
         for path in paths:
-            path.sliced = self.options.sliced
+            path.sliced = self.options.sliced or None
             path.alone = len(steps) == 1
         return steps
 
@@ -101,7 +101,9 @@ class Plan:
     @cached_property
     def extreme(self) -> list[Variable]:
         """The variables whose logs must be kept, as they may be too near a bound for a float."""
-        return [x for x in self.variables if may_be_extreme(self.density, x)]
+        truncated = {x for x, step in self.exact.items() if getattr(step, "truncated", False)}
+        candidates = (x for x in self.variables if x.name not in truncated)  # whose draws have none
+        return [x for x in candidates if may_be_extreme(self.density, x)]
 
     @cached_property
     def normal_blocks(self) -> list[Gaussian]:

@@ -70,6 +70,8 @@ def gibbs(
         model = registry.model_for("gibbs", model, "a dict of conditionals")
         sampler = conditionals(model)
     layout, given = sampler.layout, starts.per_chain(init, chains, sampler.layout)
+    if thin is None and sampler.thin > 1:
+        thin = sampler.thin
     rng = secrets.randbits(128) if rng is None else rng  # one seed serves every stage of the run
     request = Request(
         checks.generator(rng),
@@ -80,10 +82,10 @@ def gibbs(
         usable_cores(cores if cores is not None or all_jitted(whole_sweep(sampler)) else 1),
     )
     check_size(len(given), request.tune + request.draws, layout)
-    plain = Course(sampler, request, request.thin or sampler.thin)
-    course = sampler.guide(request) if sampler.guide else plain
+    guide = sampler.guide if sampler.whole else None  # without that, its updates may be a user's
+    course = guide(request) if guide else Course(sampler, request, request.thin or 1)
     # A user's own update may hold a variable fixed on purpose, and a derived one never does.
-    must_move = {name for key in sampler.updates for name in names_in(key) if sampler.guide}
+    must_move = {name for key in sampler.updates for name in names_in(key) if guide}
     while True:
         fit, data = _run(course, rng, model, progressbar)
         values = posterior_values(fit, layout)

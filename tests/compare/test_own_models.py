@@ -61,6 +61,7 @@ def test_a_variable_may_be_absent_only_if_others_stand_for_it(non_centred, held,
     assert non_centred.dispensable(held.split()) - non_centred.derived == set(excused.split())
 
 
+@pytest.mark.slow
 def test_centred_draws_are_judged_by_a_non_centred_model(non_centred):
     posterior = samplers.gibbs(non_centred, draws=3000, rng=1)["posterior"]
     draws = {name: posterior[name].to_numpy() for name in ("mu", "precision", "theta")}

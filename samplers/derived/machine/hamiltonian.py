@@ -25,11 +25,11 @@ MOST_LEAPS, MOST_EARLY_LEAPS = 256.0, 12.0
 FIRST_STRIDE, FIRST_DURATION = 0.7, 1.6  # right for a standard Normal
 EARLY_WINDOWS = 5
 SECANTS_PER_COORDINATE = 2.5  # that it takes to learn correlations
-MANY_WALLS = 0.25  # the share of paths that end at one
+MANY_WALLS, FEWEST_WALLS = 0.25, 3  # as a share of a window's paths, and as a count
 
 _LEAPS, _STRIDE, _DURATION, _ENERGY, _LEAP, _ELAPSED, _TUNED, _SECANTS = range(8)
 _MOST_LEAPS, _DENSE, _WINDOWS, _DENSITY, _REMEMBERS, _KNOWN, _ACCEPTED = range(8, 15)
-MODE, _WALLS, _SLICES, _SLICED, _OFFSET, _HEAD = range(15, 21)
+MODE, _WALLS, _SLICES, _MAY_SLICE, _SLICED, _OFFSET, _HEAD = range(15, 22)
 _SLICE_FIELDS = len(SLICE_WORK)
 _VECTORS = 6 + _SLICE_FIELDS
 
@@ -37,13 +37,16 @@ _VECTORS = 6 + _SLICE_FIELDS
 SAMPLE, READ, EVALUATE, STORE = range(4)
 
 
-def new_work(size: int, *, dense: bool, walk: bool, alone: bool, sliced: bool) -> Array:
-    """If the block is `alone` in the sweep, a path starts with the last one's gradient."""
+def new_work(size: int, *, dense: bool, walk: bool, alone: bool, sliced: bool | None) -> Array:
+    """If the block is `alone` in the sweep, a path starts with the last one's gradient.
+
+    If `sliced` is None, warm-up decides whether each coordinate also takes a slice step.
+    """
     scale = np.eye(size).ravel() if dense else np.ones(size)
     head = np.zeros(_HEAD)
     head[[_STRIDE, _DURATION, _DENSE, _REMEMBERS]] = FIRST_STRIDE, FIRST_DURATION, dense, alone
     head[_MOST_LEAPS] = 1 if walk else MOST_EARLY_LEAPS
-    head[_SLICES] = sliced
+    head[[_SLICES, _MAY_SLICE]] = bool(sliced), sliced is None
     slices = np.tile(SLICE_WORK, size)
     return np.concatenate([head, np.zeros(6 * size), slices, scale, 0 * scale, 0 * scale])
 
@@ -211,7 +214,8 @@ def _path_step(
 def learn_scale(w: Array, size: int) -> None:
     """At the end of a window, make the secants of position and of force alike in size."""
     dense, count = bool(w[_DENSE]), w[_SECANTS]
-    if w[_WINDOWS] >= EARLY_WINDOWS and w[_WALLS] > max(3, MANY_WALLS * w[_TUNED]):
+    is_walled = w[_WALLS] > max(FEWEST_WALLS, MANY_WALLS * w[_TUNED])
+    if is_walled and w[_MAY_SLICE] and w[_WINDOWS] >= EARLY_WINDOWS:
         w[_SLICES] = 1
     w[_WALLS] = 0
     scale, moves, forces = w[_HEAD + _VECTORS * size :].reshape(3, size, -1)

@@ -58,6 +58,7 @@ def collapse(density: Density, steps: list[Step], *, every_block: bool, beside: 
         others = [each for x in sharing for each in x.path.integrated]
         gone = [name for each in others for name in each.names]
         are_apart = not any(piece.holds(gone) for piece in density.compact(leaf.names))
+        are_apart &= not any(x.name in gone for x in moved)
         if are_apart and 0 < _size(moved) <= (MOST_CORRELATED if every_block else MOST_MOVED):
             with suppress(NoFormError):
                 own = leaf.twin() if beside and isinstance(leaf, Gaussian) else leaf

@@ -7,7 +7,8 @@ likelihood and g its gradient, z ~ N(x + v g(x), v), and the proposal is drawn f
 pieces times N(z | x, v). Each element has its own v, as a count of 1,000 says more than one of 0.
 
 Given z the field is Normal, so its prior's hyperparameters can first take a path with the field
-integrated out. That keeps the proposal reversible, and both are accepted or rejected together.
+integrated out. As a path is reversible, so is the proposal, and both are accepted or
+rejected together.
 """
 
 from collections.abc import Callable
@@ -91,6 +92,7 @@ class Field(Step):
         if 0 < sum(each.size for each in found) <= MOST_CARRIED:
             with suppress(NoFormError):
                 self.path = Path(density, found, [self.normal], self._plain(tether=1.0))
+                self.path.sliced = False  # slices taken in turn are not reversible
                 self.path.climbs, self.variables = False, [x, *found]
                 self.method += ", and carries that prior's parameters along"
 

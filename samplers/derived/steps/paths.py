@@ -44,7 +44,8 @@ class Path(Step):
     ) -> None:
         self.density, self.variables, self.integrated = density, variables, integrated
         self.stand_ins = dict(stand_ins or {})
-        self.alone, self.sliced, self.climbs = False, False, True
+        self.alone, self.climbs = False, True
+        self.sliced: bool | None = None  # which leaves it to warm-up
         self.method = "a Metropolis step along a Hamiltonian path"
         sizes = list(map(density.starts.size, variables))
         self.u, self.ends = Variable(COORDINATE, (sum(sizes),)), np.cumsum([0, *sizes])
@@ -120,8 +121,10 @@ class Path(Step):
         program, size = writer.program, self.u.size
         outside = declared.Block(writer, self.density, self.names) if self.pieces is None else None
         walk = outside is not None and not outside.has_gradient
-        options = {"walk": walk, "alone": self.alone, "sliced": self.sliced}
-        work = program.work(hamiltonian.new_work(size, dense=size <= MOST_CORRELATED, **options))
+        dense = size <= MOST_CORRELATED
+        work = program.work(
+            hamiltonian.new_work(size, dense=dense, walk=walk, alone=self.alone, sliced=self.sliced)
+        )
         program.learners.append((work, partial(hamiltonian.learn_scale, size=size)))
         u, f, gradient = writer.address(self.u), program.work(1), program.work(size)
         number = len(program.learners)
@@ -140,7 +143,7 @@ class Path(Step):
                         outside.write_density(u, f, gradient)
                     else:
                         self._write_density(writer, work, f, gradient)
-                writer.charge(LEAP_WORK + size * (size / 2 if size <= MOST_CORRELATED else 2))
+                writer.charge(LEAP_WORK + size * (size / 2 if dense else 2))
                 arguments = u, size, f"{f}[0]", gradient, work, TUNES
                 with writer.block(f"if {writer.call(hamiltonian.block_step, 'rng', *arguments)}"):
                     writer.line("break")

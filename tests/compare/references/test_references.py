@@ -29,6 +29,7 @@ def two_modes(weight, far):
     return model
 
 
+@pytest.mark.slow
 def test_a_reference_that_could_miss_a_mode_neither_acquits_nor_convicts():
     model, z = two_modes(0.2, 900.0), RNG.normal(size=(4, 1000, 2))
     right = z + 900 * (RNG.random((4, 1000, 1)) < 0.2)
@@ -37,6 +38,7 @@ def test_a_reference_that_could_miss_a_mode_neither_acquits_nor_convicts():
     assert compare.check({"x": z}, two_modes(0.2, 14.0), rng=1).verdict != "agrees"
 
 
+@pytest.mark.slow
 def test_a_mode_of_no_weight_does_not_spoil_the_reference():
     model, z = two_modes(1e-12, 14.0), RNG.normal(size=(4, 1000, 2))
     assert compare.check({"x": z}, model, rng=1).verdict == "agrees"

@@ -98,6 +98,7 @@ def test_a_bare_density(density):
     assert report.verdict == "differs" and report.causes[0].variable == "rate"
 
 
+@pytest.mark.slow
 def test_a_bare_density_of_several_variables_or_of_none_that_fit():
     a, z = np.random.default_rng(0).normal(size=(2, 4, 500))
     density = lambda s: -(s["a"] ** 2 + (s["b"] - s["a"]) ** 2) / 2  # noqa: E731

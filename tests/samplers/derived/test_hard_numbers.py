@@ -156,3 +156,15 @@ def test_values_that_round_to_a_bound_without_their_logs_bring_a_warning():
         pm.Truncated("x", law, upper=5, shape=2, initval=[1, 1])
     with pytest.warns(samplers.ConvergenceWarning, match="x is often too near its bound"):
         samplers.gibbs(model, rng=1)
+
+
+@slow
+def test_a_truncated_draw_leaves_no_stale_log_behind():
+    """x is Gamma(k, 2) on (0, 1). Its integral is an incomplete gamma function."""
+    with pm.Model() as model:
+        k = pm.Gamma("k", 6, 3)
+        pm.Potential("tilt", -2 * pm.Beta("x", k, 1))
+    grid = np.linspace(0.01, 12, 4000)
+    integral = special.gammaln(grid + 1) + np.log(special.gammainc(grid, 2)) - grid * np.log(2)
+    exact = on_grid(stats.gamma.logpdf(grid, 6, scale=1 / 3) + integral, grid)
+    assert_follows(draws_of(model, 4000)["k"], exact)
