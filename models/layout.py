@@ -92,16 +92,14 @@ class Layout:
         for name, value in values.items():
             axes = self.axes(name)
             coords |= axes
-            typed = _as_whole(value) if name in self.integers else value
+            whole = name in self.integers and is_whole(value)
+            typed = value.astype(np.int64, copy=False) if whole else value
             variables[name] = (("chain", "draw", *axes), typed)
         return xr.Dataset(variables, coords, attrs)
 
 
-def _as_whole(values: Array) -> Array:
-    """As integers, unless some are not."""
-    with np.errstate(invalid="ignore"):
-        whole = values.astype(np.int64)
-    return whole if np.array_equal(whole, values) else values
+def is_whole(values: Array) -> bool:
+    return values.dtype.kind != "f" or bool((values == np.rint(values)).all() and np.isfinite(values.sum()))
 
 
 def tree(**groups: xr.Dataset) -> xr.DataTree:

@@ -37,8 +37,14 @@ def step_for(node: Any) -> tuple[Step, bool]:
             cell[0] = None
         return results
 
-    if isinstance(op, Elemwise):  # vectorising can lose the mark on an axis of length 1
-        return lambda *inputs: as_pytensor_does(*_broadcast(*inputs)), False
+    def elementwise(*inputs: Any) -> list[Any]:
+        try:
+            return as_pytensor_does(*inputs)
+        except ValueError:  # vectorising can lose the mark on an axis of length 1
+            return as_pytensor_does(*_broadcast(*inputs))
+
+    if isinstance(op, Elemwise):
+        return elementwise, False
     if not isinstance(op, Blockwise):
         return as_pytensor_does, False
     carefully = functools.partial(_sparing_the_rest, as_pytensor_does, node)

@@ -14,11 +14,12 @@ import xarray as xr
 
 from truedraw.models import Layout, Model, checks, memory
 from truedraw.models.aliases import Array, Seed
-from truedraw.models.layout import as_named, tree
+from truedraw.models.layout import as_named, is_whole, tree
 
 from .progress import progress_bar
 
 BLOCK_SECONDS = 0.1  # compiled code cannot see Ctrl-C, so it returns about this often
+CACHED_VALUES = 1 << 16  # that are converted at a time
 MOST_CHAINS = 10_000
 
 _version = cache(version)
@@ -69,10 +70,23 @@ def run_chains[C: Chain](
         **provenance(model, rng, parent),
         **summarise(members),
     }
-    groups = {"posterior": layout.dataset(layout.split(out[:, tune:]), attrs)}
+    values = layout.split(out)
+    values |= {name: _whole_in_place(values[name]) for name in values if name in layout.integers}
+    groups = {"posterior": layout.dataset({k: x[:, tune:] for k, x in values.items()}, attrs)}
     if tune:
-        groups["warmup_posterior"] = layout.dataset(layout.split(out[:, :tune]))
+        groups["warmup_posterior"] = layout.dataset({k: x[:, :tune] for k, x in values.items()})
     return tree(**groups)
+
+
+def _whole_in_place(values: Array) -> Array:
+    """As integers in the same memory, if all are whole. A copy would cost as much as the draws."""
+    whole, step = values.view(np.int64), max(1, CACHED_VALUES // max(values[:, :1].size, 1))
+    blocks = [np.s_[:, start : start + step] for start in range(0, values.shape[1], step)]
+    if not all(is_whole(values[x]) for x in blocks):
+        return values
+    for block in blocks:
+        whole[block] = values[block].astype(np.int64)
+    return whole
 
 
 def check_size(chains: int, length: int, layout: Layout) -> None:

@@ -11,7 +11,7 @@ from typing import cast
 import numba
 
 from ...runtime.compiled import Function, step
-from .pointers import Pointer, bits_of, from_bits, select
+from .pointers import Pointer, bits_of, fma, from_bits, select
 
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the lowest bits
@@ -32,6 +32,7 @@ _ERFCX = (
     0.093732834997075, -0.10103906603663561, 0.068097054254756,
     0.015379652102634676, -0.13962111684056286, 1.2329951186255526,
 )  # fmt: skip
+_ERFCX_ODD, _ERFCX_EVEN = _ERFCX[::2], _ERFCX[1::2]
 _SHIFT = 8.0  # below it, Stirling's series is reached by the recurrence
 
 
@@ -43,7 +44,7 @@ def _inlined[F: Function](function: F) -> F:
 def _series(x: float, coefficients: tuple[float, ...]) -> float:
     total = 0.0
     for k in range(len(coefficients)):
-        total = total * x + coefficients[k]
+        total = fma(total, x, coefficients[k])
     return total
 
 
@@ -52,9 +53,9 @@ def _exp(x: float) -> float:
     x = select(x > 710.0, 710.0, select(x < -746.0, -746.0, x))
     rounded = x * (1 / math.log(2)) + _ROUNDER
     k, whole = rounded - _ROUNDER, bits_of(rounded) - _ROUNDER_BITS
-    r = x - k * _LOG2_HIGH - k * _LOG2_LOW
+    r = fma(k, -_LOG2_LOW, fma(k, -_LOG2_HIGH, x))
     half = whole >> 1  # in two factors, as 2^k itself may overflow or underflow
-    value = (1 + (r + r * r * _series(r, _EXP))) * from_bits((half + 1023) << 52)
+    value = (1 + fma(r * r, _series(r, _EXP), r)) * from_bits((half + 1023) << 52)
     return float(value * from_bits((whole - half + 1023) << 52))
 
 
@@ -128,7 +129,9 @@ def gamma_columns(lgamma: Pointer, digamma: Pointer, x: Pointer, size: int) -> N
 def error_columns(erfc: Pointer, erfcx: Pointer, logerfc: Pointer, x: Pointer, size: int) -> None:
     for i in range(size):
         a = select(abs(x[i]) > 1e300, 1e300, abs(x[i]))
-        erfcx[i] = _series((a - _ERFCX_CENTRE) / (a + _ERFCX_CENTRE), _ERFCX) / (1 + 2 * a)
+        t = (a - _ERFCX_CENTRE) / (a + _ERFCX_CENTRE)
+        # In two halves, as the compiler does not vectorise a longer series.
+        erfcx[i] = fma(t, _series(t * t, _ERFCX_ODD), _series(t * t, _ERFCX_EVEN)) / (1 + 2 * a)
     for i in range(size):
         scaled, square, negative = erfcx[i], x[i] * x[i], x[i] < 0
         bell = _exp(-square)

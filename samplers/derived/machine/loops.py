@@ -52,13 +52,14 @@ class Loop:
     def index(self, index: Array) -> str:
         if len(index) == 1:
             return self.program.count(index[0])
-        if (key := index.tobytes()) not in self.known:
-            if np.array_equal(index - index[0], np.arange(len(index))):
-                offset = f" + {self.fixed(self.program.count(index[0]))}" if index[0] else ""
-                self.known[key] = f"i{offset}"
-            else:
-                self.known[key] = self.writer.local(f"{self.program.constant(index)}[i]")
-        return self.known[key]
+        key, least = (index - index.min()).tobytes(), int(index.min())
+        if key not in self.known:  # indices that differ by a constant share one array
+            is_plain = np.array_equal(index - least, np.arange(len(index)))
+            self.known[key] = (
+                "i" if is_plain else self.writer.local(f"{self.program.constant(index - least)}[i]")
+            )
+        offset = f" + {self.fixed(self.program.count(least))}" if least else ""
+        return str(self.known[key] + offset)
 
     def value(self, node: Node) -> str:
         if node not in self.known:

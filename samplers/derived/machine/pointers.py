@@ -38,6 +38,11 @@ def _select(_: Any, condition: Any, yes: Any, no: Any) -> _Typed:
     return signature, lambda _, builder, __, arguments: builder.select(*arguments)
 
 
+def _fma(_: Any, a: Any, b: Any, c: Any) -> _Typed:
+    signature = types.float64(types.float64, types.float64, types.float64)
+    return signature, lambda _, builder, __, arguments: builder.fma(*arguments)
+
+
 def _call_at(builder: Any, address: Any, result: Any, values: list[Any]) -> Any:
     kind = ir.FunctionType(result, [each.type for each in values])
     return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
@@ -74,6 +79,7 @@ first: Any = intrinsic(_first)  # first(array) points to its first element
 floats: Any = _moved(FLOATS)  # floats(pointer, offset)
 integers: Any = _moved(INTEGERS)
 select: Any = intrinsic(_select)  # select(condition, yes, no), with no branch
+fma: Any = intrinsic(_fma)  # fma(a, b, c) is a * b + c, rounded once on any processor
 external: Any = intrinsic(_external)  # external(address, pointers) calls a C function
 special: Any = intrinsic(_special)  # special(address, numbers) calls one of SciPy's
 bits_of: Any = _bits_as(types.float64, types.int64)

@@ -122,7 +122,8 @@ class InTurn(Step):
             reads = []
         self.reach = sparse.vstack(reads or [sparse.csr_array((1, x.size))], format="csr")
         all_tied = self.opaque or self.cells or not reads
-        if all_tied or np.diff(self.reach.indptr).max() > MOST_COLOURS:
+        widest_row = np.diff(self.reach.indptr).max()
+        if all_tied or widest_row > MOST_COLOURS or widest_row == x.size:
             self.reach, self.colours = sparse.csr_array(np.ones((1, x.size))), np.arange(x.size)
         else:
             self.colours, ends = _colours(self.reach), np.cumsum([p.rows for p in pieces])

@@ -15,14 +15,16 @@ from .nodes import (
     Read,
     Sum,
     Total,
+    Variable,
     computed_of,
     is_call,
     is_condition,
     total_of,
+    variable_of,
     walk,
 )
 from .pieces import Piece, compact, split, weights
-from .rows import adding, classes, leaves, rewrite, take
+from .rows import adding, classes, leaves, rewrite, substitute, take
 
 WORTH_SHARING = 0.5  # a result is kept for other rows if no more than this share are distinct
 MOST_DENSE_ENTRIES = 30_000_000
@@ -42,7 +44,8 @@ def triangular(piece: Piece) -> list[Piece]:
     if len(piece.target) > 1 or list(varying.values()) != [2]:
         return [piece]
     (base,), weight = varying, np.broadcast_to(weights(piece), piece.rows)
-    form = constant_matrix(base, piece.rows)
+    linear, products = _with_products_named(base, piece.rows)
+    form = constant_matrix(linear, piece.rows)
     if form is None or (weight * weight[0] <= 0).any():
         return [piece]
     matrix, offset, variables = form
@@ -64,7 +67,23 @@ def triangular(piece: Piece) -> list[Piece]:
     )
     common = monomial(held | {base: 0}, float(np.sign(weight[0])))
     squares = multiply(common, power(add(Data(triangle[:, -1]), *terms), 2))
-    return [Piece(squares, len(triangle), piece.target)]
+    return [Piece(substitute(squares, products), len(triangle), piece.target)]
+
+
+def _with_products_named(root: Node, rows: int) -> tuple[Node, dict[str, Node]]:
+    """X @ (z * b) is linear in the product, so that stands as a variable. Also gives each one."""
+    named: dict[str, Node] = {}
+
+    def rule(node: Node) -> Node | None:
+        inner = total_of(node)
+        if not (inner and inner.variables and isinstance(node, Read)):
+            return None
+        if (columns := inner.matrix.shape[1]) >= rows or variable_of(inner.operand):
+            return node
+        named[name := f"\0product {len(named)}"] = inner.operand
+        return Read(Total(inner.matrix, Read(Variable(name, (columns,)))), node.index)
+
+    return rewrite(root, rule), named
 
 
 def _kept(node: Node, rows: int) -> Node:
