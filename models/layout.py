@@ -99,7 +99,9 @@ class Layout:
 
 
 def is_whole(values: Array) -> bool:
-    return values.dtype.kind != "f" or bool((values == np.rint(values)).all() and np.isfinite(values.sum()))
+    return values.dtype.kind != "f" or bool(
+        (values == np.rint(values)).all() and np.isfinite(values.sum())
+    )
 
 
 def tree(**groups: xr.Dataset) -> xr.DataTree:

@@ -6,7 +6,7 @@ Sums run in a fixed order, whatever the processor, so that a seed decides the dr
 import math
 
 from ...runtime.compiled import step
-from .pointers import Pointer, floats
+from .pointers import LANES, Pointer, floats, lane_sums
 
 ASYMPTOTIC = 6.0  # from here on, the series below are good to 1e-9, which proposals only need
 
@@ -76,15 +76,19 @@ def copy(out: Pointer, source: Pointer, size: int) -> None:
 
 @step
 def dot(a: Pointer, b: Pointer, size: int) -> float:
-    """In four running sums, as one would wait on each addition."""
-    p = q = r = s = 0.0
-    whole = size - size % 4
-    for i in range(0, whole, 4):
-        p, q = p + a[i] * b[i], q + a[i + 1] * b[i + 1]
-        r, s = r + a[i + 2] * b[i + 2], s + a[i + 3] * b[i + 3]
-    for i in range(whole, size):
-        p += a[i] * b[i]
-    return (p + q) + (r + s)
+    """In several running sums, as one would wait on each addition."""
+    total = lane_sums(size // LANES, (a, b)) if size >= LANES else 0.0
+    for i in range(size - size % LANES, size):
+        total += a[i] * b[i]
+    return float(total)
+
+
+@step
+def column_sum(x: Pointer, size: int) -> float:
+    total = lane_sums(size // LANES, (x,))
+    for i in range(size - size % LANES, size):
+        total += x[i]
+    return float(total)
 
 
 @step
@@ -97,7 +101,13 @@ def times_by_rows(out: Pointer, matrix: Pointer, x: Pointer, rows: int, columns:
 def times_by_columns(out: Pointer, matrix: Pointer, x: Pointer, rows: int, columns: int) -> None:
     """`matrix` is stored column by column."""
     clear(out, rows)
-    for j in range(columns):
+    for j in range(0, columns - 3, 4):  # four at a time, to spare reading and writing `out`
+        a, b = floats(matrix, j * rows), floats(matrix, (j + 1) * rows)
+        c, d = floats(matrix, (j + 2) * rows), floats(matrix, (j + 3) * rows)
+        p, q, r, s = x[j], x[j + 1], x[j + 2], x[j + 3]
+        for i in range(rows):
+            out[i] += (p * a[i] + q * b[i]) + (r * c[i] + s * d[i])
+    for j in range(columns - columns % 4, columns):
         column, weight = floats(matrix, j * rows), x[j]
         for i in range(rows):
             out[i] += weight * column[i]

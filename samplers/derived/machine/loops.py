@@ -41,6 +41,7 @@ class Loop:
         self, writer: Body, program: Program, start: int | None, staged: Mapping[Node, str]
     ) -> None:
         self.writer, self.program, self.start = writer, program, start
+        self.gathers = False  # through an array of indices, which keeps a loop from vectorising
         self.row = "0" if start is None else "i"
         self.known: dict[Any, str] = {node: f"{column}[i]" for node, column in staged.items()}
 
@@ -55,6 +56,7 @@ class Loop:
         key, least = (index - index.min()).tobytes(), int(index.min())
         if key not in self.known:  # indices that differ by a constant share one array
             is_plain = np.array_equal(index - least, np.arange(len(index)))
+            self.gathers |= not is_plain
             self.known[key] = (
                 "i" if is_plain else self.writer.local(f"{self.program.constant(index - least)}[i]")
             )

@@ -24,14 +24,22 @@ from ..symbolic.nodes import (
 )
 from ..symbolic.operations import LIBRARY_FUNCTIONS
 from ..symbolic.pieces import Piece
-from .arithmetic import clear, copy, running_sum, times_by_columns, times_by_rows, times_sparse
+from .arithmetic import (
+    clear,
+    column_sum,
+    copy,
+    running_sum,
+    times_by_columns,
+    times_by_rows,
+    times_sparse,
+)
 from .columns import KERNELS
 from .draws import HUGE, TINY
 from .loops import Loop, kept_log
 from .program import ALL_STEPS, CHOSEN, TUNING, WORK, Program
 
 DENSE_SHARE = 0.3  # of a matrix's entries, above which its zeros are multiplied too
-FEWEST_STAGED = 12  # rows
+FEWEST_STAGED, FEWEST_VECTORISED = 12, 48  # rows
 # In units of work: a line of a loop, a row of a kernel, a product in a matrix, a call to SciPy.
 LINE_WORK, KERNEL_WORK, PRODUCT_WORK, LIBRARY_WORK = 0.2, 3.0, 0.2, 150.0
 _KERNEL = {name: kernel for kernel, names in KERNELS.items() for name in names}
@@ -222,13 +230,18 @@ class Writer:
                     (out, alike[0].target, " + ".join(loop.value(x.expression) for x in alike))
                     for (out, _), alike in together.items()
                 ]
-                for out, target, value in additions:
-                    if len(target) == 1 and rows > 1:
+                places = [loop.index(target) for _, target, _ in additions]
+                for (out, target, value), place in zip(additions, places, strict=True):
+                    if len(target) == 1 and rows >= FEWEST_VECTORISED and not loop.gathers:
+                        # A running sum would have to take the rows one by one.
+                        self.line(f"{(column := self.program.work(rows))}[i] = {value}")
+                        after.append(f"{out}[{place}] += {self.call(column_sum, column, rows)}")
+                    elif len(target) == 1 and rows > 1:
                         running = loop.fixed("0.0")
                         self.line(f"{running} += {value}")
-                        after.append(f"{out}[{self.program.count(target[0])}] += {running}")
+                        after.append(f"{out}[{place}] += {running}")
                     else:
-                        self.line(f"{out}[{loop.index(target)}] += {value}")
+                        self.line(f"{out}[{place}] += {value}")
             for line in after:
                 self.line(line)
 
