@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import arviz as az
@@ -209,15 +210,18 @@ def scaling(_):
             "mixture": ({"n": n}, n),
         }
         for name, (sizes, effects) in sized.items():
-            model, options = MODELS[name](**sizes).model, {"chains": 1, "rng": 1, "draws": 50}
+            model, options = MODELS[name](**sizes).model, {"chains": 1, "rng": 1, "draws": 210}
             ready, sampler = cpu_seconds(lambda m=model: samplers.conditionals(m))
-            ready += cpu_seconds(lambda s=sampler, o=options: samplers.gibbs(s, tune=0, **o))[0]
-            fit = samplers.gibbs(sampler, tune=250, **options)
+            ready += cpu_seconds(
+                lambda s=sampler, o=options: samplers.gibbs(s, tune=0, **o | {"draws": 1})
+            )[0]
+            fit = samplers.gibbs(sampler, tune=90, **options)  # too short for scouts
             sweep = fit["posterior"].attrs["sampling_time"] / 300 * 1e6
             print(f"| {name} | {n:,} | {effects:,} | {ready:.1f} | {sweep:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", samplers.ConvergenceWarning)  # of the short trial runs
     task, *chosen = sys.argv[1:] or ["speed"]
     if task == "first":
         first_draws(*chosen)

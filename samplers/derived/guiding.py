@@ -17,7 +17,7 @@ from truedraw.models import Model
 from truedraw.models.aliases import Array, Values
 
 from ..interfaces import Conditionals, Course, Launch, Request
-from ..runtime.mixing import Mixing
+from ..runtime.mixing import FEWEST_DRAWS, Mixing
 from ..sweeping import bound_loop
 from . import reviewing
 from .density import Density
@@ -187,7 +187,8 @@ class _Course(Course):
         return None
 
     def revised(self, draws: Values, data: Sequence[Array], mixing: Mixing) -> Course | None:
-        if self.doubts:
+        has_left_its_start = self.request.tune + self.request.draws >= FEWEST_DRAWS
+        if self.doubts or not has_left_its_start:
             return None
         sweep, scouts, some = self.sweep, self.scouts, reviewing.some_of(self.sweep, draws)
         losses = sweep.losses(data, self.request.draws * self.thin)
