@@ -32,6 +32,8 @@ class _Ours(Engine):
                 fit = self._fit(draws, options.get("tune"), init=init, chains=len(init), rng=rng)
         except (NotApplicableError, ValueError) as error:
             raise SamplingError(str(error)) from None
+        if doubts := fit["posterior"].attrs.get("doubts"):
+            raise SamplingError(doubts)
         kept, warmup = (
             layout.join({name: fit[group][name].to_numpy() for name in layout.shapes})
             for group in ("posterior", "warmup_posterior")

@@ -94,6 +94,8 @@ def gibbs(
         if (better := course.revised(values, data, mixing)) is None:
             break
         course = better
+    if course.doubts:  # unlike poor mixing, these cannot be read from the draws
+        fit["posterior"].attrs["doubts"] = "; ".join(course.doubts)
     warn_of([*course.doubts, *mixing.problems(layout)])
     if sampler.proposed and course.thin == 1 and draws > 1:
         moves = values[sampler.proposed]

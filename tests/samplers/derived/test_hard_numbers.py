@@ -8,6 +8,8 @@ from oracle import assert_follows, assert_mean
 from scipy import special, stats
 
 from truedraw import models, samplers
+from truedraw.compare.references.own_engines import DerivedGibbs
+from truedraw.compare.references.pymc_engines import SamplingError
 from truedraw.samplers.derived.symbolic import algebra
 from truedraw.samplers.derived.symbolic.operations import OPERATIONS, Operation
 
@@ -156,6 +158,9 @@ def test_values_that_round_to_a_bound_without_their_logs_bring_a_warning():
         pm.Truncated("x", law, upper=5, shape=2, initval=[1, 1])
     with pytest.warns(samplers.ConvergenceWarning, match="x is often too near its bound"):
         samplers.gibbs(model, rng=1)
+    engine, rng = DerivedGibbs(models.as_model(model)), np.random.default_rng(1)
+    with pytest.raises(SamplingError, match="too near its bound"):  # so it is no reference
+        engine.run([engine.flat.first_state(rng)], 500, rng)
 
 
 @slow
