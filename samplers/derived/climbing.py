@@ -10,7 +10,7 @@ import numpy as np
 
 from truedraw.models.aliases import Array
 
-from .machine import hamiltonian
+from .machine import path_work
 from .machine.program import ALL_STEPS, CHOSEN, Climber, Program
 
 type Surface = Callable[[Array], tuple[float, Array]]  # a log density, with its gradient
@@ -39,25 +39,25 @@ def climb(
     )
 
     def run(mode: int, point: Array) -> tuple[float, Array]:
-        u[:], work[hamiltonian.MODE], data[CHOSEN] = point, mode, block.step
+        u[:], work[path_work.MODE], data[CHOSEN] = point, mode, block.step
         sweep(rng, state, data)
-        work[hamiltonian.MODE], data[CHOSEN] = hamiltonian.SAMPLE, ALL_STEPS
+        work[path_work.MODE], data[CHOSEN] = path_work.SAMPLE, ALL_STEPS
         is_defined = np.isfinite(density[0] + gradient.sum())
         return (float(density[0]) if is_defined else -np.inf), gradient.copy()
 
     def surface(point: Array) -> tuple[float, Array]:
-        return run(hamiltonian.EVALUATE, point)
+        return run(path_work.EVALUATE, point)
 
     with np.errstate(all="ignore"):
-        first, start = run(hamiltonian.READ, u)[0], u.copy()
+        first, start = run(path_work.READ, u)[0], u.copy()
         if first == -np.inf or not block.free.any():
             return False
-        learned = hamiltonian.axes_in(work, len(u))
+        learned = path_work.axes_in(work, len(u))
         peak, height, axes = _peak(surface, start, block.free, measure=learned is not None)
         if learned is not None and axes is not None:
             learned[block.free] = axes
             learned[~block.free] = np.eye(len(u))[~block.free]
-            hamiltonian.forget_strides(work, len(u))
+            path_work.forget_strides(work, len(u))
         floor = height - TYPICAL_DEPTH - DEPTH_PER_COORDINATE * len(u)
         if first > floor:
             return False
@@ -65,7 +65,7 @@ def climb(
             np.zeros(len(u)) if axes is None else DISPERSION * rng.normal(size=len(axes)) @ axes
         )
         points = (peak + jitter / 2**k for k in range(4))
-        run(hamiltonian.STORE, next((x for x in points if surface(x)[0] > floor), peak))
+        run(path_work.STORE, next((x for x in points if surface(x)[0] > floor), peak))
     return True
 
 

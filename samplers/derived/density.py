@@ -75,6 +75,10 @@ class Density:
         along_last = not hasattr(transform, "core_dim") or transform.core_dim == variable.dims[-1]
         return self.graph.transform_kind(name) == "simplex" and along_last
 
+    def is_zero_sum(self, name: str) -> bool:
+        kind = self.graph.transform_kind(name)
+        return kind == "zerosum" and not self.graph.has_own_transform(name)
+
     def is_boxed(self, name: str) -> bool:
         """Whether the variable's range and the pieces' guards say all that its transform does."""
         kind = self.graph.transform_kind(name)

@@ -38,7 +38,7 @@ RETRY_LENGTHENING, MOST_RETRIES = 4, 2
 # Remedies are tried on a sweep that needs this many for an effective draw, and this much work.
 SLOW_SWEEPS, SLOW_WORK = 15, 3e5
 FIRST_LOOK = 16  # sweeps a draw, up to which scouts go before remedies are tried
-REMEDIES = "collapsed", "joint", "sliced"
+REMEDIES = "rescaled", "collapsed", "joint", "sliced"
 MOST_SLICED = 20  # coordinates
 MOST_REDERIVATIONS = 3
 

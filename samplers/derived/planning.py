@@ -23,6 +23,7 @@ from .symbolic.pieces import is_guard
 
 FEW = 4  # elements, up to which a variable is no set of random effects
 SEVERAL = 24  # the same, if its prior is fixed
+MOST_SCALES = 8  # in a vector, each of which is to be rescaled with its effects
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Options:
     """Remedies, for a sweep that has been seen to lose digits or to mix slowly."""
 
     careful: bool = False  # factorise Normal blocks by rotations
+    rescaled: bool = False  # rescale each element of a vector of scales with its effects
     collapsed: bool = False  # integrate out every Normal block that can be
     joint: bool = False  # add a path through all the continuous variables
     sliced: bool = False  # follow each path with a slice step for each coordinate
@@ -216,5 +218,5 @@ class Plan:
         return [
             *found,
             *hierarchy.translations(density, alone),
-            *hierarchy.rescalings(density, collapsed),
+            *hierarchy.rescalings(density, collapsed, MOST_SCALES if self.options.rescaled else 1),
         ]

@@ -12,7 +12,7 @@ from ..machine.writer import Writer
 from ..probes import Probes
 from ..symbolic.nodes import Variable
 from .base import NoFormError, Step
-from .conjugate import Conjugate
+from .conjugate import Conjugate, may_be_extreme
 from .gaussian import Gaussian
 from .paths import MOST_CORRELATED, Path
 from .quadratics import Quadratic
@@ -94,7 +94,8 @@ def _hyperparameters(density: Density, leaf: Leaf, steps: Sequence[Step]) -> set
 
 def _is_worth_it(density: Density, leaf: Leaf, steps: Sequence[Step]) -> bool:
     """Simple Normal effects are not, as rescaling them with their spread is cheaper."""
-    if _size(leaf.variables) < FEWEST_INTEGRATED:
+    has_tiny_shapes = any(may_be_extreme(density, x) for x in leaf.variables)  # a deep funnel
+    if _size(leaf.variables) < FEWEST_INTEGRATED and not has_tiny_shapes:
         return False
     parents = _parents(density, leaf)
     if isinstance(leaf, Conjugate):

@@ -4,28 +4,34 @@ One-at-a-time updates crawl through a funnel, and these moves go straight along 
 search below picks, the move is valid: the choice decides only how much it helps.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import starmap
+
+import numpy as np
+
+from truedraw.models.aliases import Array
 
 from ..density import Density
-from ..symbolic.algebra import ZERO, add, call, factored, multiply, subtract, summands
-from ..symbolic.nodes import Node, Product, Read, Variable, is_call, variable_of, walk
-from ..symbolic.ranges import range_of
+from ..symbolic.algebra import ZERO, add, call, multiply, subtract, summands
+from ..symbolic.nodes import Data, Node, Product, Read, Variable, is_call, variable_of, walk
+from ..symbolic.rows import take
 from .base import NoFormError
 from .moves import COORDINATE, Move
 
 
 def _scalars(density: Density, node: Node) -> list[Variable]:
     found = (x for x in density.variables.values() if x.name in node.variables)
-    return [x for x in found if x.size == 1 and not x.integer and _is_free(density, x)]
+    return [x for x in found if x.size == 1 and _is_free(density, x)]
 
 
 def _is_free(density: Density, x: Variable) -> bool:
-    return density.is_boxed(x.name) and not density.opaque_terms([x.name])
+    return not x.integer and density.is_boxed(x.name) and not density.opaque_terms([x.name])
 
 
 def is_effect(density: Density, x: Variable) -> bool:
-    return x.size > 1 and x.is_unbounded and not x.integer and _is_free(density, x)
+    return x.size > 1 and x.is_unbounded and _is_free(density, x)
 
 
 def _centre(base: Node, b: Variable) -> Node | None:
@@ -37,35 +43,78 @@ def _centre(base: Node, b: Variable) -> Node | None:
     return ZERO if base.variables == {b.name} else None
 
 
-def _scale_of(factor: Node, power: float, density: Density) -> tuple[Variable, float, bool] | None:
-    """The scalar s and power p, if a factor is s^p or exp(p s), and whether it is the latter."""
-    if (x := variable_of(factor)) and x in _scalars(density, factor) and (x.low >= 0).all():
-        return x, power, False
+def _may_be_rescaled(density: Density, x: Variable) -> bool:
+    """A sum of 0 stays so, if all the elements are stretched alike."""
+    is_zero_sum = density.is_zero_sum(x.name) and not density.opaque_terms([x.name])
+    return is_effect(density, x) or is_zero_sum
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """An `element` of x that is a `power` of the effects' spread, or if `logged` the log of one."""
+
+    x: Variable
+    element: int
+    power: float
+    logged: bool
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """Which elements of some effects a scale spreads, and about what."""
+
+    members: Array
+    centre: Node
+
+
+def _scale_in(factor: Node, power: float) -> tuple[Read, float, bool] | None:
+    """The read s and power p, if a factor is s^p or exp(p s), and whether it is the latter."""
+    if isinstance(factor, Read) and (x := variable_of(factor)) and (x.low >= 0).all():
+        return factor, power, False
     if is_call(factor, "exp"):
         for term, weight in summands(factor.children[0]).items():
-            if (x := variable_of(term)) and x in _scalars(density, term):
-                return x, power * weight, True
+            if isinstance(term, Read) and variable_of(term):
+                return term, power * weight, True
     return None
 
 
-def _spreads(density: Density, b: Variable) -> Iterator[tuple[Node, Variable, float, bool]]:
-    """Each product of (b - m)^q and a scale^p, as m, the scale, -q/p and the scale's kind.
+def _members(scale: Read, base: Node, b: Variable) -> dict[int, Array]:
+    """For each element of a scale, which elements of b it meets in these rows."""
+    if scale.uniform:
+        return {int(scale.index[0]): np.ones(b.size, dtype=bool)}
+    reads = [x for x in walk(base) if isinstance(x, Read) and variable_of(x) == b]
+    if len(reads) != 1 or reads[0].uniform:
+        return {}
+    rows = {int(k): scale.index == k for k in np.unique(scale.index)}
+    return {k: np.isin(np.arange(b.size), reads[0].index[own]) for k, own in rows.items()}
+
+
+def _spread_products(density: Density, b: Variable) -> Iterator[tuple[Product, Node, Node]]:
+    """Each product with a power of b - m among its factors, with that factor and m.
 
     In b's prior that is a centred effect's spread. Elsewhere only s b counts, which is an effect
     that is not centred, as (y - b)/s is a residual.
     """
     for piece in density.holding([b.name]):
         prior = piece.term == b.name or density.graph.terms[piece.term].role == "potential"
-        for node in walk(piece.expression, deep=True):
-            for base, q in node.powers.items() if isinstance(node, Product) else ():
+        for node in (x for x in walk(piece.expression, deep=True) if isinstance(x, Product)):
+            for base in node.powers:
                 inner = base.children[0] if is_call(base, "abs") else base
-                if b.name not in inner.variables or not (prior or isinstance(inner, Read)):
-                    continue
-                centre = _centre(inner, b)
-                for factor, p in factored(node)[1].items() if centre else ():
-                    scale = _scale_of(factor, p, density)
-                    if centre and scale and scale[0].name not in centre.variables:
-                        yield centre, scale[0], -q / scale[1], scale[2]
+                counts = b.name in inner.variables and (prior or isinstance(inner, Read))
+                if counts and (centre := _centre(inner, b)):
+                    yield node, base, centre
+
+
+def _spreads(density: Density, b: Variable, longest: int) -> Iterator[tuple[_Scale, _Spread]]:
+    """Of the scales that have no more elements than `longest`."""
+    for product, base, centre in _spread_products(density, b):
+        for read, power, logged in filter(None, starmap(_scale_in, product.powers.items())):
+            x = variable_of(read)
+            if x and x.size <= longest and _is_free(density, x) and x.name not in centre.variables:
+                for element, members in _members(read, base, b).items():
+                    if density.is_boxed(b.name) or (members.all() and centre == ZERO):
+                        scale = _Scale(x, element, -product.powers[base] / power, logged)
+                        yield scale, _Spread(members, centre)
 
 
 def _prior_centre(density: Density, b: Variable) -> Node:
@@ -74,37 +123,46 @@ def _prior_centre(density: Density, b: Variable) -> Node:
     return next((m for m in centres if m is not None and m.variables), ZERO)
 
 
-def _inside(x: Variable, image: Node) -> Node:
-    low, high, _ = range_of(Read(x))
-    tests = call("lt", float(low[0]), image), call("lt", image, float(high[0]))
+def _inside(x: Variable, image: Node, element: int = 0) -> Node:
+    value = take(image, np.array([element]))
+    tests = call("lt", float(x.low[element]), value), call("lt", value, float(x.high[element]))
     return add(*(call("guard", test) for test in tests))
 
 
-def rescalings(density: Density, collapsed: Collection[Variable]) -> Iterator[Move]:
+def _only(members: Array, node: Node) -> Node:
+    """The node in the members' rows, and 0 in the others."""
+    return node if members.all() else multiply(Data(members), node)
+
+
+def rescalings(density: Density, collapsed: Collection[Variable], longest: int) -> Iterator[Move]:
     """A scale together with the effects that it spreads, whether they are centred or not.
 
-    Where both are `collapsed`, the effects are integrated out, and no funnel is left.
+    Where both are `collapsed`, the effects are integrated out, and no funnel is left. In a vector
+    of scales, up to the `longest`, each element has a move of its own.
     """
-    u = Read(coordinate := Variable(COORDINATE, (1,)))
-    found: dict[tuple[Variable, float, bool], dict[Variable, Node]] = {}
-    for b in (x for x in density.variables.values() if is_effect(density, x)):
-        for centre, scale, power, logged in _spreads(density, b):
-            if b not in collapsed or scale not in collapsed:
-                found.setdefault((scale, power, logged), {}).setdefault(b, centre)
-    for (scale, power, logged), centres in found.items():
-        if any(b.name in m.variables for b in centres for m in centres.values()):
-            centres = dict([next(iter(centres.items()))])
-        stretch = call("exp", u)
-        images = {b: add(m, multiply(stretch, subtract(Read(b), m))) for b, m in centres.items()}
-        images[scale] = new = (
-            add(Read(scale), multiply(power, u))
-            if logged
-            else multiply(Read(scale), call("exp", multiply(power, u)))
-        )
-        dimension = sum(b.size for b in centres) + (0 if logged else power)
-        log_jacobian = add(multiply(dimension, u), _inside(scale, new))
+    found: dict[_Scale, dict[Variable, _Spread]] = {}
+    for b in (x for x in density.variables.values() if _may_be_rescaled(density, x)):
+        for scale, spread in _spreads(density, b, longest):
+            if b != scale.x and not (b in collapsed and scale.x in collapsed):
+                found.setdefault(scale, {}).setdefault(b, spread)
+    for scale, spreads in found.items():
+        if any(b.name in each.centre.variables for b in spreads for each in spreads.values()):
+            spreads = dict([next(iter(spreads.items()))])
         with suppress(NoFormError):
-            yield Move(density, coordinate, images, log_jacobian, "rescaled together")
+            yield _rescaling(density, scale, spreads)
+
+
+def _rescaling(density: Density, scale: _Scale, spreads: Mapping[Variable, _Spread]) -> Move:
+    u, x = Read(coordinate := Variable(COORDINATE, (1,))), scale.x
+    images, dimension = {}, 0.0 if scale.logged else scale.power
+    for b, spread in spreads.items():
+        stretch = call("exp", _only(spread.members, u))
+        images[b] = add(spread.centre, multiply(stretch, subtract(Read(b), spread.centre)))
+        dimension += density.starts.size(b) if spread.members.all() else int(spread.members.sum())
+    change = _only(np.arange(x.size) == scale.element, multiply(scale.power, u))
+    images[x] = add(Read(x), change) if scale.logged else multiply(Read(x), call("exp", change))
+    log_jacobian = add(multiply(dimension, u), _inside(x, images[x], scale.element))
+    return Move(density, coordinate, images, log_jacobian, "rescaled together")
 
 
 def translations(density: Density, effects: Sequence[Variable]) -> Iterator[Move]:

@@ -51,7 +51,8 @@ class Move(Step):
     ) -> None:
         self.u, self.images, self.variables = u, images, list(images)
         by_name = {x.name: image for x, image in images.items()}
-        moved = [p.of(substitute(p.expression, by_name)) for p in density.compact(self.names)]
+        changing = (p for p in density.compact(self.names) if not _says_sum_is_zero(density, p))
+        moved = [p.of(substitute(p.expression, by_name)) for p in changing]
         pieces = [x for p in (*moved, Piece(log_jacobian, u.size)) for x in along(p, u.name)]
         if u.size > 1:
             pieces = [piece.to(_owner(piece, u).index) for piece in pieces]
@@ -95,6 +96,13 @@ class Move(Step):
                 found.append(piece.to(piece.target + order * self.u.size))
                 piece = piece.of(_slope(piece.expression, self.u))
         return found
+
+
+def _says_sum_is_zero(density: Density, piece: Piece) -> bool:
+    """Which no move changes. Left in, the guard would rule out Newton's proposal."""
+    own = is_guard(piece) and piece.expression.variables == {piece.term}
+    is_on_a_sum = any(map(computed_of, walk(piece.expression)))
+    return own and is_on_a_sum and density.is_zero_sum(piece.term)
 
 
 def _finite(piece: Piece) -> list[Piece]:

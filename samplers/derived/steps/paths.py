@@ -10,7 +10,7 @@ from truedraw.models.aliases import Array, Values
 from .. import declared
 from ..density import Density
 from ..lowering.shaped import Shaped
-from ..machine import hamiltonian
+from ..machine import hamiltonian, path_tuning, path_work
 from ..machine.program import Climber
 from ..machine.writer import TUNES, Writer
 from ..probes import Probes
@@ -123,9 +123,9 @@ class Path(Step):
         walk = outside is not None and not outside.has_gradient
         dense = size <= MOST_CORRELATED
         work = program.work(
-            hamiltonian.new_work(size, dense=dense, walk=walk, alone=self.alone, sliced=self.sliced)
+            path_work.new_work(size, dense=dense, walk=walk, alone=self.alone, sliced=self.sliced)
         )
-        program.learners.append((work, partial(hamiltonian.learn_scale, size=size)))
+        program.learners.append((work, partial(path_tuning.learn_scale, size=size)))
         u, f, gradient = writer.address(self.u), program.work(1), program.work(size)
         number = len(program.learners)
         if self.climbs and not walk:
