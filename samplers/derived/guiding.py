@@ -32,20 +32,21 @@ log = logging.getLogger("truedraw")
 FEWEST_TUNED_DRAWS = 100  # below which a run is too short to be worth scouting for
 DRAWS_PER_EFFECTIVE_DRAW = 6.0  # that thinning aims for, by an estimate that errs high
 MOST_THIN = 2000
-TUNING_SHARE = 0.25  # of a draw's sweeps, that a draw of warm-up takes once the scouts have tuned
+DEFAULT_TUNE = 400  # draws, as the scouts have done most of the tuning
+TUNING_SHARE = 0.5  # of a draw's sweeps, that a draw of warm-up takes once the scouts have tuned
 WORK_BUDGET = 4e6  # for a draw: some 20 seconds in all, for 4 chains of 1,000
 RETRY_LENGTHENING, MOST_RETRIES = 4, 2
 # Remedies are tried on a sweep that needs this many for an effective draw, and this much work.
 SLOW_SWEEPS, SLOW_WORK = 15, 3e5
 FIRST_LOOK = 16  # sweeps a draw, up to which scouts go before remedies are tried
-REMEDIES = "rescaled", "collapsed", "joint", "sliced"
+REMEDIES = "collapsed", "rescaled", "joint", "sliced"
 MOST_SLICED = 20  # coordinates
 MOST_REDERIVATIONS = 3
 
 
 def derived_conditionals(model: Model) -> Conditionals:
     guide = _Guide(Density(model))
-    return replace(guide.sweep(Options()).conditionals, guide=guide.course)
+    return replace(guide.sweep(Options()).conditionals, tune=DEFAULT_TUNE, guide=guide.course)
 
 
 class _Guide:

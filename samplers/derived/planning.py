@@ -31,8 +31,8 @@ class Options:
     """Remedies, for a sweep that has been seen to lose digits or to mix slowly."""
 
     careful: bool = False  # factorise Normal blocks by rotations
-    rescaled: bool = False  # rescale each element of a vector of scales with its effects
     collapsed: bool = False  # integrate out every Normal block that can be
+    rescaled: bool = False  # rescale each element of a vector of scales with its effects
     joint: bool = False  # add a path through all the continuous variables
     sliced: bool = False  # follow each path with a slice step for each coordinate
 
@@ -203,7 +203,7 @@ class Plan:
         )
 
     def _hierarchy(self, steps: Sequence[Step]) -> list[Step]:
-        density, found = self.density, list[Step]()
+        density, shifts = self.density, dict[frozenset[str], Step]()
         collapsed = {x for step in steps if len(step.parts) > 1 for x in step.variables}
         effects = [x for x in self.variables if hierarchy.is_effect(density, x)]
         locations = [x for x in self.variables if x.is_unbounded and not x.integer]
@@ -213,10 +213,10 @@ class Plan:
             others = [x for x in locations if x.name not in together]
             others = [x for x in others if not density.opaque_terms([x.name])]
             if step := shift(density, b, others):
-                found.append(step)
+                shifts.setdefault(frozenset(step.names), step)  # two effects may find one ridge
         alone = [b for b in effects if not self.is_exact(b)]
         return [
-            *found,
+            *shifts.values(),
             *hierarchy.translations(density, alone),
             *hierarchy.rescalings(density, collapsed, MOST_SCALES if self.options.rescaled else 1),
         ]

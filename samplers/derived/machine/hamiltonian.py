@@ -52,7 +52,10 @@ def was_accepted(w: Pointer) -> bool:
 def block_step(
     rng: Rng, u: Pointer, size: int, f: float, gradient: Pointer, w: Pointer, tuning: bool
 ) -> bool:
-    """A path, and then any slice steps. `w[SLICED]` counts the coordinates that have had one."""
+    """A path, and then any slice steps. `w[SLICED]` counts the coordinates that have had one.
+
+    A point that is accepted is the last at which the caller was asked for the density.
+    """
     if w[at.MODE] != at.SAMPLE:
         w[at.ACCEPTED] = w[at.MODE] == at.STORE
         return True
@@ -91,6 +94,9 @@ def _path_step(
     else:
         for i in range(size):
             force[i] = scale[i] * gradient[i]
+    if w[at.HAS_MATCHED] != 0:
+        w[at.HAS_MATCHED], w[at.ACCEPTED] = 0, 1
+        return True
     if w[at.LEAPS_LEFT] == 0:
         duration = w[at.DURATION] * (0.7 + 0.6 * rng.random())
         w[at.COARSE_LEAPS] = min(np.ceil(duration / w[at.STRIDE]), w[at.MOST_LEAPS])
@@ -99,17 +105,16 @@ def _path_step(
         for i in range(size):
             momentum[i] = rng.standard_normal()
         _start_here(u, size, f, w)
-    else:
-        w[at.LEAPS_LEFT] -= 1
-        _half_kick(size, w)
-        energy = dot(momentum, momentum, size) / 2 - f
-        w[at.LOWEST_ENERGY] = min(w[at.LOWEST_ENERGY], energy)
-        w[at.HIGHEST_ENERGY] = max(w[at.HIGHEST_ENERGY], energy)
-        is_cut_short = not math.isfinite(f) or (w[at.MAY_REFINE] != 0 and _has_strayed(w))
-        if w[at.LEAPS_LEFT] == 0 or is_cut_short:
-            log_ratio = w[at.FIRST_ENERGY] - energy if f < math.inf else math.nan
-            if _end_path(rng, u, size, f, log_ratio, w, tuning):
-                return True
+        return False
+    w[at.LEAPS_LEFT] -= 1
+    _half_kick(size, w)
+    energy = dot(momentum, momentum, size) / 2 - f
+    w[at.LOWEST_ENERGY] = min(w[at.LOWEST_ENERGY], energy)
+    w[at.HIGHEST_ENERGY] = max(w[at.HIGHEST_ENERGY], energy)
+    is_cut_short = not math.isfinite(f) or (w[at.MAY_REFINE] != 0 and _has_strayed(w))
+    if w[at.LEAPS_LEFT] == 0 or is_cut_short:
+        log_ratio = w[at.FIRST_ENERGY] - energy if f < math.inf else math.nan
+        return _end_path(rng, u, size, f, log_ratio, w, tuning)
     _leap(u, size, w)
     return False
 
@@ -129,8 +134,10 @@ def _end_path(
     w[at.LEAPS_LEFT], w[at.KNOWN] = 0, 0 if tuning else w[at.ALONE]
     if needs_refining:
         if refinements + 1 == w[at.REFINEMENTS_TO_MATCH]:
-            return _stay_at_origin(u, size, w, True)
-        _set_out(size, w, refinements + 1)
+            copy(u, vector(w, size, at.ORIGIN), size)
+            w[at.HAS_MATCHED], w[at.KNOWN] = 1, 0
+        else:
+            _set_out(u, size, w, refinements + 1)
         return False
     if is_way_back:  # which needed less refining than the way here
         copy(u, vector(w, size, at.FORMER_ORIGIN), size)
@@ -139,7 +146,10 @@ def _end_path(
     # The way back would stray too, and be refined further unless its start forbids that.
     is_one_way = strayed and _may_refine(vector(w, size, at.FORCE), size, w)
     if not accepts(log_ratio, 0.0, exponential(rng)) or is_one_way:
-        return _stay_at_origin(u, size, w, False)
+        copy(u, vector(w, size, at.ORIGIN), size)
+        copy(vector(w, size, at.FORCE), vector(w, size, at.FIRST_FORCE), size)
+        w[at.ACCEPTED] = 0
+        return True
     if refinements == 0:
         w[at.DENSITY], w[at.ACCEPTED] = f, 1
         return True
@@ -153,26 +163,18 @@ def _end_path(
 
 
 @step
-def _stay_at_origin(u: Pointer, size: int, w: Pointer, accepted: bool) -> bool:
-    copy(u, vector(w, size, at.ORIGIN), size)
-    copy(vector(w, size, at.FORCE), vector(w, size, at.FIRST_FORCE), size)
-    w[at.ACCEPTED] = accepted
-    return True
-
-
-@step
 def _start_here(u: Pointer, size: int, f: float, w: Pointer) -> None:
     momentum = vector(w, size, at.MOMENTUM)
     copy(vector(w, size, at.ORIGIN), u, size)
     copy(vector(w, size, at.FIRST_MOMENTUM), momentum, size)
     copy(vector(w, size, at.FIRST_FORCE), vector(w, size, at.FORCE), size)
     w[at.DENSITY], w[at.FIRST_ENERGY] = f, dot(momentum, momentum, size) / 2 - f
-    _set_out(size, w, 0.0)
+    _set_out(u, size, w, 0.0)
 
 
 @step
-def _set_out(size: int, w: Pointer, refinements: float) -> None:
-    """From the origin, on a path of the same duration however often it is refined."""
+def _set_out(u: Pointer, size: int, w: Pointer, refinements: float) -> None:
+    """The first leap from the origin. A path has one duration, however often it is refined."""
     force, parts = vector(w, size, at.FORCE), 1.0
     if refinements:
         parts = math.pow(REFINEMENT, refinements)
@@ -183,6 +185,7 @@ def _set_out(size: int, w: Pointer, refinements: float) -> None:
     w[at.LOWEST_ENERGY] = w[at.HIGHEST_ENERGY] = w[at.FIRST_ENERGY]
     w[at.REFINEMENTS] = refinements
     w[at.MAY_REFINE] = _may_refine(force, size, w)
+    _leap(u, size, w)
 
 
 @step

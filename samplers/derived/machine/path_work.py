@@ -22,11 +22,11 @@ WINDOWS, TUNED, SECANTS, WALLS, LATE_PATHS, LATE_STRAYS = range(9, 15)
 # The present path: how long a leap is, and how many there are, before and after refining.
 COARSE_LEAP, COARSE_LEAPS, REFINEMENTS, LEAP, LEAPS_LEFT = range(15, 20)
 FIRST_ENERGY, LOWEST_ENERGY, HIGHEST_ENERGY, MAY_REFINE = range(20, 24)
-# While a refined path is checked from its end: how often it was refined, and what it left behind.
-REFINEMENTS_TO_MATCH, FORMER_DENSITY = range(24, 26)
+# The way back from a refined path's end: how often that was refined, and the density at its start.
+REFINEMENTS_TO_MATCH, FORMER_DENSITY, HAS_MATCHED = range(24, 27)
 # The log density at the origin, and whether that and the force are known from the last step.
-DENSITY, KNOWN, ACCEPTED = range(26, 29)
-SLICED, OFFSET, HEAD = range(29, 32)
+DENSITY, KNOWN, ACCEPTED = range(27, 30)
+SLICED, OFFSET, HEAD = range(30, 33)
 
 MOMENTUM, FIRST_MOMENTUM, FORCE, FIRST_FORCE, MOVED, SHIFT, ORIGIN, FORMER_ORIGIN = range(8)
 SLICE_WORKS, SLICE_FIELDS = 8, len(SLICE_WORK)

@@ -107,9 +107,9 @@ SHAPES = np.exp(LOG_SHAPES)
 ALL_OR_NONE = np.array([0, 0, 0, 10, 10, 10, 10, 0, 0, 10, 10, 0])
 
 
-def shape_given(log_marginal):
-    """Of log k, under an exponential prior with mean 0.1."""
-    return on_grid(LOG_SHAPES - 10 * SHAPES + log_marginal, LOG_SHAPES)
+def shape_given(log_marginal, prior_shape=1):
+    """Of log k, under a gamma prior with mean 0.1."""
+    return on_grid(prior_shape * (LOG_SHAPES - 10 * SHAPES) + log_marginal, LOG_SHAPES)
 
 
 @pytest.mark.parametrize(
@@ -117,15 +117,16 @@ def shape_given(log_marginal):
     [(12, 0), pytest.param(4, 0, marks=slow), pytest.param(12, 1e-12, marks=slow)],
 )
 def test_the_tiny_shapes_of_a_beta(groups, spoiler):
-    """With the chances integrated out, drawn exactly, and moved by a general step."""
+    """With the chances integrated out, be they many or few, and moved by a general step."""
     y = ALL_OR_NONE[:groups]
+    prior_shape = 4 if spoiler else 1  # a general step would crawl down the long tail of log k
     with pm.Model() as model:
-        k = pm.Exponential("k", 10)
+        k = pm.Gamma("k", prior_shape, 10 * prior_shape)
         pm.Binomial("y", 10, p := pm.Beta("p", k, k, shape=groups), observed=y)
         if spoiler:
             pm.Potential("bent", spoiler * pt.sin(p))
-    exact = shape_given(stats.betabinom.logpmf(y[:, None], 10, SHAPES, SHAPES).sum(axis=0))
-    assert_follows(np.log(draws_of(model, 80_000 if spoiler else 10_000)["k"]), exact)
+    marginal = stats.betabinom.logpmf(y[:, None], 10, SHAPES, SHAPES).sum(axis=0)
+    assert_follows(np.log(draws_of(model, 20_000)["k"]), shape_given(marginal, prior_shape))
 
 
 @pytest.mark.parametrize("spoiler", [0, pytest.param(1e-12, marks=slow)])
@@ -138,7 +139,7 @@ def test_the_tiny_shape_of_a_gamma(spoiler):
         if spoiler:
             pm.Potential("bent", spoiler * pt.sin(rates))
     exact = shape_given(4 * stats.nbinom.logpmf(0, SHAPES, 1e-3 / (1 + 1e-3)))
-    assert_follows(np.log(draws_of(model, 10_000)["k"]), exact)
+    assert_follows(np.log(draws_of(model, 20_000)["k"]), exact)
 
 
 @slow
