@@ -22,7 +22,7 @@ from scipy import stats
 
 from truedraw import compare, samplers
 
-CHAINS, TUNE = 4, 1000
+CHAINS, TUNE = 4, 1000  # the warm-up is for JAGS, which has no default
 SECONDS = 1.0  # that each sampler's run should take, within the limits below
 FEWEST_DRAWS, MOST_DRAWS, MOST_VALUES = 1000, 25_000, 10_000_000
 FALSE_ALARMS = 1e-4
@@ -53,14 +53,16 @@ def long_run(case, run, read=lambda fit: fit):
         seconds, fit = run(int(draws))
     posterior = read(fit)["posterior"]
     parts = [posterior[name].to_numpy() for name in continuous(case)]
-    return seconds, np.concatenate([x.reshape(*x.shape[:2], -1) for x in parts], axis=2)
+    draws = np.concatenate([x.reshape(*x.shape[:2], -1) for x in parts], axis=2)
+    moves = np.ptp(draws, axis=(0, 1)) > 1e-12 * np.abs(draws).max(axis=(0, 1))
+    return seconds, draws[..., moves]  # which leaves out a correlation matrix's diagonal
 
 
 def ours(case):
     sampler = samplers.conditionals(case.model)
 
     def run(draws):
-        options = {"draws": draws, "tune": TUNE, "chains": CHAINS, "cores": 1, "rng": 1}
+        options = {"draws": draws, "chains": CHAINS, "cores": 1, "rng": 1}
         return cpu_seconds(lambda: samplers.gibbs(sampler, **options))
 
     run(1)

@@ -31,6 +31,7 @@ FINDINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
 def test_an_example_prints_its_findings_and_saves_its_work(script, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "out")])
@@ -39,6 +40,7 @@ def test_an_example_prints_its_findings_and_saves_its_work(script, tmp_path, mon
     assert any((tmp_path / "out").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_a_page_runs_and_its_links_lead_somewhere(page, cli):
     text, namespace = page.read_text(encoding="utf-8"), {}

@@ -16,6 +16,7 @@ from truedraw.samplers.runtime.mixing import unwarned
 from .pymc_engines import PYTHON_CALL_WORK, Engine, Run, SamplingError
 
 SCOUT_STEPS = 4  # a random walk needs this many times the draws of NUTS to settle
+REFERENCE_TUNE = 1000  # above the default, as chains from given starts do all their own tuning
 
 
 class _Ours(Engine):
@@ -55,7 +56,9 @@ class DerivedGibbs(_Ours):
 
         thin = None if tune is None else 1  # a search for modes need not mix
         sampler = any_model.gibbs(self.model)
-        return samplers.gibbs(sampler, draws=draws, tune=tune, thin=thin, **options)
+        return samplers.gibbs(
+            sampler, draws=draws, tune=tune or REFERENCE_TUNE, thin=thin, **options
+        )
 
 
 class Metropolis(_Ours):

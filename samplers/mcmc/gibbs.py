@@ -50,7 +50,7 @@ def gibbs(
     or a dict from each variable's name to a function
     `conditional(rng, state)` that returns its new value given the others in `state`. A tuple of
     names updates a block. The dict form needs `init`, and runs compiled if every function is
-    jitted. `tune` draws (1000, unless the model says otherwise) go to `warmup_posterior`.
+    jitted. `tune` draws (1000, or the model's own: 400 for a `pm.Model`) go to `warmup_posterior`.
     `thin` sweeps make a draw; for a `pm.Model`, by default, as many as it needs to mix. A
     `ConvergenceWarning` says when R-hat or ESS shows that the draws are not to be used.
 

@@ -9,6 +9,7 @@ from truedraw import compare, samplers
 from truedraw.models import DirichletMultinomial, Normal
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", [exact, slow, antithetic])
 def test_right_samplers_agree_however_slow(sampler):
     result = compare.calibrate(sampler, MODEL, runs=1000, tolerance=0.3, rng=1)
@@ -62,6 +63,7 @@ def same_on(executor):
     return here.failures == there.failures
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_identical_results():
     from distributed import Client, LocalCluster
 

@@ -164,6 +164,7 @@ def test_rounding_that_leaves_nothing_is_inconclusive():
     assert compare.check({"x": x}, stats.norm(5, 0.1)).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("concentration", [1e-4, 1e-2, 0.1])
 @pytest.mark.parametrize("counts", [[9, 0, 0], [4, 0, 3, 0]])
 def test_underflow_is_censoring(concentration, counts):

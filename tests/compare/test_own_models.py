@@ -107,6 +107,7 @@ def test_bad_quantities_are_named(quantities, message):
         compare.check(FIVE.exact().draw(rng=1), FIVE, quantities=quantities)
 
 
+@pytest.mark.slow
 def test_a_short_reference_is_lengthened_unasked(mean, monkeypatch):
     monkeypatch.setattr(runs, "engines_for", lambda model: [runs.pymc_engine])
     monkeypatch.setattr(runs, "WORK_BUDGET", 0.1)
@@ -132,6 +133,7 @@ def test_a_users_cavi_fit_is_audited():
     assert narrow.verdict == "differs" and "q(mu) is not at its optimum" in narrow.reason
 
 
+@pytest.mark.slow
 def test_calibration_is_the_same_in_a_process_pool(mean):
     assert pickle.loads(pickle.dumps(models.as_model(mean))).data["y"].tolist() == Y.tolist()
     here = compare.calibrate(mean_given_data, mean, runs=600, tolerance=0.3, rng=1)

@@ -46,6 +46,7 @@ def test_every_sampler_that_applies_is_run_and_agrees(model, expected):
     assert list(report.judgements) == expected and report.verdict == "agrees"
 
 
+@pytest.mark.slow
 def test_pymc_judges_alone_without_a_closed_form():
     model = G2(G2.example(), a=None)
     wrong = samplers.gibbs(G2(G2.example(), a=None, a0=3), draws=5000, rng=1)
@@ -118,6 +119,7 @@ def test_the_closed_form_judges_alone_when_pymc_fails(monkeypatch, fault):
         )
 
 
+@pytest.mark.slow
 def test_at_large_lam_pymc_fails_and_no_sampler_is_blamed(monkeypatch):
     monkeypatch.setattr(pymc_engines, "TIME_LIMIT", 1)
     report = compare.side_by_side(
@@ -132,6 +134,7 @@ def test_a_derived_fits_starts_are_not_spelled_out():
     assert "draws start" in text and "{" not in text
 
 
+@pytest.mark.slow
 def test_a_users_own_pymc_model():
     with pm.Model() as model:
         sd = pm.HalfNormal("sd", 2)
@@ -144,6 +147,7 @@ def test_a_users_own_pymc_model():
     assert compare.check(wrong, reference, var_names=["sd", "beta"]).verdict == "differs"
 
 
+@pytest.mark.slow
 def test_a_pymc_model_with_a_discrete_variable():
     with pm.Model() as model:
         pm.Binomial("k", 6, 0.3)

@@ -45,6 +45,7 @@ def test_a_mode_of_no_weight_does_not_spoil_the_reference():
     assert compare.check({"x": z + 14}, model, rng=1).verdict == "differs"
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_pymc_however_slow_the_machine(monkeypatch):
     with pm.Model() as declared:
         pm.Gamma("x", 2, 1)
@@ -59,6 +60,7 @@ def test_a_seed_repeats_pymc_however_slow_the_machine(monkeypatch):
     assert first.shape[1] > 1250 and np.array_equal(first, run())
 
 
+@pytest.mark.slow
 def test_a_likelihood_with_no_gradient():
     @wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
     def simulator(rate):
@@ -95,6 +97,7 @@ def test_categories_against_other_draws():
     assert compare.check({"z": draws()[None] + 1}, {"z": draws()[None]}).verdict == "differs"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", [stats.vonmises(1.5, loc=2.5), stats.wrapcauchy(0.4, loc=1)])
 def test_angles_on_any_turn(law):
     x = law.rvs((4, 1000), random_state=0)

@@ -20,6 +20,7 @@ def without_a_reference(draws, model):
     return judge(prepare(as_tree(draws), model.layout, 0.9), [], 0.001, 0.2, model=model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -75,6 +76,7 @@ def test_missing_variables_are_asked_for():
     assert "include mu" in judgement.reason and not judgement.updates
 
 
+@pytest.mark.slow
 def test_one_labelling_of_an_exchangeable_model_is_no_fault():
     rng = np.random.default_rng(0)
     y = rng.normal(np.repeat([-4, 4], 10))
@@ -90,6 +92,7 @@ def log_gamma(x):
     return 2 * np.log(x) - x if x > 0 else -np.inf
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("density", [log_gamma, numba.njit(log_gamma)], ids=["plain", "jitted"])
 def test_a_bare_density(density):
     x = stats.gamma(3).rvs((4, 500), random_state=0)

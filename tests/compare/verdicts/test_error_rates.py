@@ -42,6 +42,7 @@ def within(alarms, runs, alpha):
     return stats.binomtest(alarms, runs, alpha, alternative="greater").pvalue > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0.001, 0.05])
 @pytest.mark.parametrize("phi", [0, 0.8])
 def test_false_alarms_are_within_alpha(phi, alpha):
@@ -49,6 +50,7 @@ def test_false_alarms_are_within_alpha(phi, alpha):
     assert within(alarms_among_many(phi, alpha), PARAMETERS, alpha)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0.001, 0.05])
 def test_standard_errors_a_quarter_too_small_would_show(alpha, monkeypatch):
     honest = score_tests._compare
@@ -77,6 +79,7 @@ def test_faults_are_caught(name):
     assert {x for c in report.causes[:3] for x in (c.fault, *c.alternatives)} & set(case.causes)
 
 
+@pytest.mark.slow
 def test_the_stated_sensitivity_is_met_nine_times_in_ten():
     sample, law = zoo.autoregression(0.6), stats.norm()
     size = np.median(

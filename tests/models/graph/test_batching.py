@@ -116,6 +116,7 @@ def test_dimensions_that_xarray_would_refuse():
     assert posterior["longer"].shape == (4, 1000, 4)
 
 
+@pytest.mark.slow
 def test_pymc_dims_keeps_its_conjugacy_and_its_angles():
     with pm.Model(coords={"k": range(3)}) as model:
         pmd.Poisson(

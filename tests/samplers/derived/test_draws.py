@@ -12,9 +12,9 @@ from truedraw.samplers.derived.steps import conjugate, hierarchy, moves
 
 RARE = 1e-5
 
-# Between them, these use every kind of step. The near misses come last.
+# Between them, these use most kinds of step. The near misses come last.
 MODELS = """wishart truncated hidden_chain logistic_effects volatility
-unknown_operation ordered far_switch missing_data hierarchical_beta long_volatility"""
+ordered far_switch missing_data hierarchical_beta"""
 OTHERS = [
     pytest.param(x, marks=pytest.mark.slow)
     for x in gallery.GALLERY

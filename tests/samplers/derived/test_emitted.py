@@ -266,6 +266,7 @@ def test_a_model_s_density_and_gradient(name):
     assert not density.opaque or name == "unknown_operation"
 
 
+@slow
 def test_batches_of_large_matrices():
     rng = np.random.default_rng(1)
     with pm.Model() as model:

@@ -64,7 +64,7 @@ HARD = on_years_squared, far_from_its_start, huge_counts, poisson_process, error
 
 
 @pytest.mark.parametrize(
-    "declare", [on_dose, epidemic, *(pytest.param(x, marks=slow) for x in HARD)]
+    "declare", [on_dose, *(pytest.param(x, marks=slow) for x in (epidemic, *HARD))]
 )
 def test_it_mixes_from_any_seed(declare):
     with pm.Model() as model:

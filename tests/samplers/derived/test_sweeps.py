@@ -48,6 +48,7 @@ def test_it_agrees_with_each_hand_written_sampler_and_closed_form(name):
             assert_alike(derived.posterior[key].to_numpy(), by_hand.posterior[key].to_numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rats", "pump", "dyes", "seeds"])
 def test_it_agrees_with_jags(name, shared):
     model = runpy.run_path(shared / "classics" / "classics.py")["MODELS"][name]()

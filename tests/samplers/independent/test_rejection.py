@@ -83,6 +83,7 @@ def test_any_location_scale_and_constant(log_sd, offset, constant):
     assert (envelope.log_proposal(x) + envelope.log_bound >= envelope.target.density(x)).all()
 
 
+@pytest.mark.slow
 def test_endless_oscillation():
     x = rejection(lambda x: 2 * np.log(np.abs(np.sinc(x))), **RUN).posterior["x"].values
     inside = 2 * special.sici(2 * np.pi)[0] / np.pi

@@ -81,6 +81,7 @@ COVERED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", COVERED)
 def test_standard_errors_cover(case):
     estimate, truth = COVERED[case]

@@ -136,6 +136,7 @@ def test_eight_schools():
     assert fit["theta"].sel(school="C").to_numpy() == pytest.approx(expected.to_numpy())
 
 
+@pytest.mark.slow
 def test_bounded_simplex_and_discrete_variables_and_changing_data():
     with pm.Model() as model:
         pm.Poisson("count", pm.Data("rate", 3.0))
@@ -203,6 +204,7 @@ def test_an_own_proposal_sees_the_variables_themselves():
         assert_follows(fit.posterior["theta"], stats.beta(8, 4))
 
 
+@pytest.mark.slow
 def test_a_discrete_index_and_bounds_that_depend_on_another_variable():
     with pm.Model() as model:
         k = pm.Categorical("k", [0.2, 0.3, 0.5])
