@@ -6,7 +6,7 @@ from truedraw.models.aliases import Array
 
 from ...runtime.compiled import step
 from .pointers import Pointer, floats
-from .transitions import SLICE_WORK
+from .transitions import slice_work
 
 MOST_EARLY_LEAPS = 12.0
 FIRST_STRIDE, FIRST_DURATION = 0.7, 1.6  # right for a standard Normal
@@ -29,21 +29,23 @@ DENSITY, KNOWN, ACCEPTED = range(27, 30)
 SLICED, OFFSET, HEAD = range(30, 33)
 
 MOMENTUM, FIRST_MOMENTUM, FORCE, FIRST_FORCE, MOVED, SHIFT, ORIGIN, FORMER_ORIGIN = range(8)
-SLICE_WORKS, SLICE_FIELDS = 8, len(SLICE_WORK)
+SLICE_WORKS, SLICE_FIELDS = 8, len(slice_work())
 SCALE = SLICE_WORKS + SLICE_FIELDS  # which the secants of position and of force follow
 
 
-def new_work(size: int, *, dense: bool, walk: bool, alone: bool, sliced: bool | None) -> Array:
-    """If the block is `alone` in the sweep, a path starts with the last one's gradient.
+def new_work(periods: Array, *, dense: bool, walk: bool, alone: bool, sliced: bool | None) -> Array:
+    """Each coordinate has a period, which is infinite unless it is an angle.
 
+    If the block is `alone` in the sweep, a path starts with the last one's gradient.
     If `sliced` is None, warm-up decides whether each coordinate also takes a slice step.
     """
+    size = len(periods)
     scale = np.eye(size).ravel() if dense else np.ones(size)
     head = np.zeros(HEAD)
     head[[STRIDE, DURATION, DENSE, ALONE]] = FIRST_STRIDE, FIRST_DURATION, dense, alone
     head[MOST_LEAPS] = 1 if walk else MOST_EARLY_LEAPS
     head[[SLICE_CHANCE, MAY_SLICE]] = bool(sliced), sliced is None
-    vectors, slices = np.zeros(SLICE_WORKS * size), np.tile(SLICE_WORK, size)
+    vectors, slices = np.zeros(SLICE_WORKS * size), np.ravel(list(map(slice_work, periods)))
     return np.concatenate([head, vectors, slices, scale, 0 * scale, 0 * scale])
 
 

@@ -21,8 +21,12 @@ LOOSEST = 1e3  # a field's tether, which by then holds nothing back
 LONGEST_WALK = 20.0  # as a multiple of the usual width, to cross a heavy tail
 WALK_SHARE = 0.1  # of Newton proposals, which drop the drift, as it overshoots from a light tail
 
-_PHASE, _LEVEL, _LEFT, _RIGHT, _LEFT_STEPS, _RIGHT_STEPS, _WIDTH = range(7)
-SLICE_WORK = (0.0,) * _WIDTH + (1.0,)
+_PHASE, _LEVEL, _LEFT, _RIGHT, _LEFT_STEPS, _RIGHT_STEPS, _WIDTH, _WIDEST = range(8)
+
+
+def slice_work(widest: float = math.inf) -> tuple[float, ...]:
+    """Round a circle every jump looks like progress, so there the width needs a limit."""
+    return (0.0,) * _WIDTH + (1.0, widest)
 
 
 @step
@@ -32,7 +36,7 @@ def exponential(rng: Rng) -> float:
 
 @step
 def slice_step(rng: Rng, u: Pointer, f: float, w: Pointer, tuning: bool) -> bool:
-    """Stepping out and shrinking, from u = 0 (Neal 2003, section 4)."""
+    """Stepping out and shrinking, from u = 0 (Neal 2003, section 4). It ends on the last `u`."""
     phase, inside = w[_PHASE], f > w[_LEVEL]
     if phase == 0:
         w[_LEVEL] = f - exponential(rng) if f > -math.inf else -math.inf
@@ -48,10 +52,13 @@ def slice_step(rng: Rng, u: Pointer, f: float, w: Pointer, tuning: bool) -> bool
         u[0] = w[_RIGHT] = w[_RIGHT] + w[_WIDTH]
         w[_RIGHT_STEPS] -= 1
     elif phase > 2 and (inside or phase > MOST_SHRINKS):
-        u[0], w[_PHASE] = u[0] if inside else 0.0, 0
+        w[_PHASE] = 0
         if tuning:
-            w[_WIDTH] += (1 - MEMORY) * (WIDTH_PER_JUMP * abs(u[0]) - w[_WIDTH])
+            wanted = min(WIDTH_PER_JUMP * abs(u[0]), w[_WIDEST])
+            w[_WIDTH] += (1 - MEMORY) * (wanted - w[_WIDTH])
         return True
+    elif phase == MOST_SHRINKS:  # give up, and go back to the start
+        u[0], w[_PHASE] = 0.0, phase + 1
     else:
         if phase > 2:
             w[_LEFT if u[0] < 0 else _RIGHT] = u[0]

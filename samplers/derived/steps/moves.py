@@ -76,7 +76,7 @@ class Move(Step):
         writer.cleared(self.u.size, u)
         if self.sliced:
             with writer.block("while True"):
-                f, work = writer.summed(self.pieces, 1), program.work(transitions.SLICE_WORK)
+                f, work = writer.summed(self.pieces, 1), program.work(transitions.slice_work())
                 done = writer.call(transitions.slice_step, "rng", u, f"{f}[0]", work, TUNES)
                 with writer.block(f"if {done}"):
                     writer.line("break")

@@ -122,8 +122,14 @@ class Path(Step):
         outside = declared.Block(writer, self.density, self.names) if self.pieces is None else None
         walk = outside is not None and not outside.has_gradient
         dense = size <= MOST_CORRELATED
+        are_angles = np.repeat(
+            list(map(self.density.graph.is_circular, self.names)), np.diff(self.ends)
+        )
+        periods = np.where(are_angles, 2 * np.pi, np.inf)
         work = program.work(
-            path_work.new_work(size, dense=dense, walk=walk, alone=self.alone, sliced=self.sliced)
+            path_work.new_work(
+                periods, dense=dense, walk=walk, alone=self.alone, sliced=self.sliced
+            )
         )
         program.learners.append((work, partial(path_tuning.learn_scale, size=size)))
         u, f, gradient = writer.address(self.u), program.work(1), program.work(size)

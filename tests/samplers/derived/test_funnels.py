@@ -50,8 +50,9 @@ def take_paths(rng, log_density, points, work, paths):
                 raise ValueError("the caller would keep the values of another point")
 
 
-def moved(log_density, points, refinements, alone=False):
-    work = path_work.new_work(points.shape[1], dense=True, walk=False, alone=alone, sliced=False)
+def moved(log_density, points, refinements, alone=False, sliced=False):
+    periods = np.full(points.shape[1], np.inf)
+    work = path_work.new_work(periods, dense=True, walk=False, alone=alone, sliced=sliced)
     work[path_work.MOST_REFINEMENTS], after = refinements, points.copy()
     take_paths(np.random.default_rng(2), log_density, after, work, 20)
     return after
@@ -89,6 +90,29 @@ def test_refined_paths_cross_a_jump_as_often_each_way():
     assert up > 500 and abs(up - down) < 5 * np.sqrt(up + down)
 
 
+@numba.njit
+def needle(u, gradient):
+    """Its first coordinate is too narrow for any slice to shrink to, and its second is Normal."""
+    gradient[0] = gradient[1] = 0.0
+    return -(u[1] ** 2) / 2 - 1e3 * (u[0] != 0)
+
+
+@slow
+def test_a_slice_that_gives_up_does_not_mislead_the_next():
+    before = np.random.default_rng(1).normal(size=(2000, 2)) * [0, 1]
+    after = moved(needle, before, 0, sliced=True)
+    assert (after[:, 0] == 0).all() and (after != before)[:, 1].all()
+    assert stats.kstest(after[:, 1], "norm").pvalue > 1e-5
+
+
+@slow
+def test_angles_that_are_now_loose_and_now_tight():
+    with pm.Model() as model:
+        pm.VonMises("x", 0, pm.LogNormal("kappa", 2, 3), shape=3)
+    found = samplers.gibbs(model, draws=12_000, rng=1).posterior["kappa"]
+    assert_follows(np.log(found), stats.norm(2, 3))
+
+
 def scale(**shape):
     return pm.LogNormal("scale", 0, LOG_SCALE.std(), **shape)
 
@@ -104,7 +128,6 @@ def left_to_pytensor(x):
 
 FUNNELS = {
     "truncated": lambda: pm.TruncatedNormal("x", pm.Normal("m", 3), scale(), lower=0, shape=4),
-    "angles": lambda: pm.VonMises("x", 0, 20 * scale(), shape=3),
     "one effect": lambda: pm.StudentT("x", 4, sigma=scale()),
     "shares": lambda: tied(pm.Dirichlet("x", 30 * scale() * np.ones(4))),
     "not lowered": lambda: left_to_pytensor(pm.VonMises("x", 0, 20 * scale(), shape=3)),
