@@ -6,6 +6,8 @@ from pymc.distributions.distribution import DiracDeltaRV, SymbolicRandomVariable
 from pymc.distributions.mixture import _BaseMixtureRV
 from pytensor import scalar
 from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
 from ..aliases import PymcModel
@@ -34,7 +36,9 @@ def _has_atoms(variable: Tensor) -> bool:
         return _has_atoms(op.inner_outputs[variable.index])
     if isinstance(op, RandomVariable | SymbolicRandomVariable):
         return False
-    elementwise = getattr(op, "scalar_op", None)
+    if isinstance(op, Scan) and _is_random(one_step := op.inner_outputs[variable.index]):
+        return _has_atoms(one_step)
+    elementwise = op.scalar_op if isinstance(op, Elemwise) else None  # not the largest of several
     if isinstance(elementwise, _FLATTENING + _ROUNDING):
         return True
     if isinstance(elementwise, scalar.Switch):
@@ -43,5 +47,10 @@ def _has_atoms(variable: Tensor) -> bool:
 
 
 def _is_random(variable: Tensor) -> bool:
-    ops = map(operation, ancestors([variable]))
-    return any(isinstance(op, RandomVariable | SymbolicRandomVariable) for op in ops)
+    return any(map(_draws, map(operation, ancestors([variable]))))
+
+
+def _draws(op: object) -> bool:
+    if isinstance(op, Scan):
+        return any(map(_is_random, op.inner_outputs))
+    return isinstance(op, RandomVariable | SymbolicRandomVariable)

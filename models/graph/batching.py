@@ -184,7 +184,8 @@ class _Stepwise:
         self.taps = [*info.mit_sot_in_slices, *info.sit_sot_in_slices]
 
     def __call__(self, steps: Array, *arrays: Array) -> list[Array]:
-        info, leading, count = self.info, self.leading, int(steps.item())
+        info, leading = self.info, self.leading
+        (count,) = np.unique(steps).tolist()  # a count that comes from a shape is repeated
         batch = np.broadcast_shapes(*(x.shape[:leading] for x in arrays))
         full = [np.broadcast_to(x, batch + x.shape[leading:]) for x in arrays]
         by_step = [np.moveaxis(x, leading, 0) for x in full[: info.n_seqs + len(self.taps)]]

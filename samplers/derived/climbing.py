@@ -17,6 +17,7 @@ type Surface = Callable[[Array], tuple[float, Array]]  # a log density, with its
 
 MOST_ROUNDS = 12  # of ascending and then measuring
 MOST_ASCENTS, REMEMBERED_ASCENTS, MOST_HALVINGS = 300, 8, 50
+MOST_APPROACHES = 100  # halvings of the distance from the start to the peak
 SMALL_RISE = 0.05  # in the log density
 FLATTEST, ROUND_ENOUGH = 1e-4, 4.0  # curvatures along the axes, which should be 1
 STEEPEST_FALL = 8.0  # of the log density one axis away, summed over both sides; a Normal's is 1
@@ -54,11 +55,16 @@ def climb(
             return False
         learned = path_work.axes_in(work, len(u))
         peak, height, axes = _peak(surface, start, block.free, measure=learned is not None)
+        floor = height - TYPICAL_DEPTH - DEPTH_PER_COORDINATE * len(u)
+        if first <= floor:
+            heaviest = _heaviest_between(surface, start, peak, int(block.free.sum()))
+            if surface(heaviest)[0] <= floor:  # the peak is a spike, with next to no mass
+                run(path_work.STORE, heaviest)
+                return False
         if learned is not None and axes is not None:
             learned[block.free] = axes
             learned[~block.free] = np.eye(len(u))[~block.free]
             path_work.forget_strides(work, len(u))
-        floor = height - TYPICAL_DEPTH - DEPTH_PER_COORDINATE * len(u)
         if first > floor:
             return False
         jitter = (
@@ -67,6 +73,14 @@ def climb(
         points = (peak + jitter / 2**k for k in range(4))
         run(path_work.STORE, next((x for x in points if surface(x)[0] > floor), peak))
     return True
+
+
+def _heaviest_between(surface: Surface, start: Array, peak: Array, dimensions: int) -> Array:
+    """The point at whose distance from the peak there seems to lie the most mass."""
+    shares = 0.5 ** np.arange(MOST_APPROACHES)
+    points = peak + shares[:, None] * (start - peak)
+    heights = np.array([surface(point)[0] for point in points])
+    return np.asarray(points[np.argmax(heights + dimensions * np.log(shares))])
 
 
 def _peak(

@@ -24,6 +24,7 @@ MOST_DRAWS = 1000  # a chain; of more, an evenly spaced set is examined
 MOST_SCREENED, FEWEST_SCREENED_DRAWS = 4_000_000, 250  # values, and draws a chain
 BATCHES, PIVOT_DRAWS, EXAMINED = 8, 64, 6
 APART_ESS, APART_ESS_WITHIN = 20, 80
+ROUNDING = 1e-14  # as a share of a value: its last two digits
 CLEARLY_ENOUGH = 2.5  # times the ESS that is needed, at which the screen's word is taken
 
 
@@ -103,9 +104,8 @@ def assess(values: Values, must_move: Collection[str] = (), needed: float | None
     ends = np.cumsum([0, *(x.shape[2] for x in flat.values())])
     count = max(FEWEST_SCREENED_DRAWS, MOST_SCREENED // (chains * max(ends[-1], 1)))
     rough = _rough_ess(np.concatenate([_spaced(x, count) for x in flat.values()], axis=2))
-    for name, start, stop in zip(flat, ends, ends[1:], strict=False):
-        is_still = np.isinf(rough[start:stop]).all() and stop > start
-        if is_still and name in must_move and not np.ptp(values[name], axis=1).any():
+    for name in (name for name in flat if name in must_move and flat[name].size):
+        if _is_still(_spaced(flat[name], PIVOT_DRAWS)) and _is_still(values[name]):
             return Mixing(needed, frozen=name)
     worst = np.argsort(rough)[:EXAMINED]
     if not len(worst := worst[rough[worst] < CLEARLY_ENOUGH * needed]):
@@ -113,6 +113,11 @@ def assess(values: Values, must_move: Collection[str] = (), needed: float | None
     arrays, owners = list(flat.values()), ends.searchsorted(worst, "right") - 1
     series = [arrays[owner][..., i - ends[owner]] for owner, i in zip(owners, worst, strict=True)]
     return _examined(np.array(series, dtype=float), worst, needed)
+
+
+def _is_still(values: Array) -> bool:
+    """In every chain and element, but for rounding error, in which a chain can be trapped."""
+    return bool((np.ptp(values, axis=1) <= ROUNDING * np.abs(values[:, 0])).all())
 
 
 def _spaced(values: Array, most: int) -> Array:

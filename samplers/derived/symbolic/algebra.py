@@ -238,6 +238,9 @@ def _connective(neutral: Node) -> Callable[[Node, Node], Node | None]:
 
 
 def _isnan(x: Node) -> Node | None:
+    """PyMC asks this of a log Jacobian, which is how a transformed variable states its range."""
+    if isinstance(x, Sum) and len(x.weights) == 1 and math.isfinite(x.constant):
+        return call("isnan", *x.weights)
     defined_log = is_call(x, "log") and np.all(range_of(x.children[0]).defined)
     return call("lt", x.children[0], 0) if defined_log else None
 

@@ -182,7 +182,9 @@ class Printer:
             return applied("log", self(add(1, *node.children)))
         arguments = list(map(self, node.children))
         if node.name == "not" and is_condition(node.children[0]):
-            return Formula(f"[not {arguments[0].text[1:-1]}]", rf"\lnot {arguments[0].tex}")
+            test = arguments[0].text
+            test = test[1:-1] if test.startswith("[") else test
+            return Formula(f"[not {test}]", rf"\lnot {arguments[0].tex}")
         if node.name not in _RELATIONS:
             return applied(node.name, *arguments)
         (a, b), sign = arguments, _RELATIONS[node.name]

@@ -13,6 +13,7 @@ from pytensor.conditional.op import ifelse
 from scipy import sparse, stats
 
 from truedraw import compare, models, samplers
+from truedraw.models.graph.atoms import with_point_masses
 from truedraw.models.graph.compiling import Function
 
 INCOME = np.array([20_000, 50_000, 60_000, 70_000, 80_000, 30_000], np.int32)
@@ -58,9 +59,19 @@ def test_a_batch_is_evaluated_as_each_member_would_be(name):
     np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["garch", "two_lags", "forward_algorithm", "learning"])
-def test_a_scan_is_stepped_through_as_pytensor_does(name):
-    graph, rng = models.as_model(GALLERY[name][0]()).graph, np.random.default_rng(0)
+def latent_garch():
+    """The number of steps comes from the shape of a variable."""
+    with pm.Model() as model:
+        pm.GARCH11("x", pm.HalfNormal("omega"), 0.2, 0.3, initial_vol=1.0, shape=5)
+    return model
+
+
+SCANS = [GALLERY[name][0] for name in ("garch", "two_lags", "forward_algorithm", "learning")]
+
+
+@pytest.mark.parametrize("declare", [*SCANS, latent_garch])
+def test_a_scan_is_stepped_through_as_pytensor_does(declare):
+    graph, rng = models.as_model(declare()).graph, np.random.default_rng(0)
     plain = Function(list(graph.free.values()), [x.expression for x in graph.terms.values()])
     draw = Function([], list(graph.model.free_RVs))
     states = [draw(graph.data, rng=rng) for _ in range(3)]
@@ -161,3 +172,29 @@ def test_a_minibatch_and_point_masses_are_refused():
         pm.Censored("x", pm.Normal.dist(), lower=0, upper=None, initval=0.5)
     with pytest.raises(models.NotApplicableError, match="x has point masses"):
         compare.check({"x": np.random.default_rng(1).normal(size=(4, 500)).clip(0)}, model)
+
+
+def drawn_step_by_step(innovation):
+    def series(size):
+        def step(last):
+            x = innovation(pm.Normal.dist(0.5 * last))
+            return x, pm.pytensorf.collect_default_updates([x])
+
+        return pytensor.scan(step, outputs_info=[pt.zeros(())], n_steps=4)[0]
+
+    return series
+
+
+@pytest.mark.filterwarnings("ignore:Scan return signature")
+@pytest.mark.parametrize(
+    "law, has_point_masses",
+    [
+        (drawn_step_by_step(lambda x: x), False),
+        (drawn_step_by_step(lambda x: x.clip(-1, 1)), True),
+        (lambda size: pt.max(pm.Exponential.dist(1, size=3)), False),
+    ],
+)
+def test_point_masses_are_looked_for_inside_a_scan_and_not_in_a_maximum(law, has_point_masses):
+    with pm.Model() as model:
+        pm.CustomDist("x", dist=law)
+    assert with_point_masses(model) == ["x"] * has_point_masses

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from oracle import assert_mean
 from random_models import p_of
+from scipy import stats
 
 from truedraw import samplers
 
@@ -86,6 +87,28 @@ def test_an_order_constraint():
     kept = free[(np.diff(free) > 0).all(axis=1)]
     found = samplers.gibbs(model, draws=2000, rng=1).posterior["mu"]
     assert_mean(found, kept.mean(axis=0), kept.std(axis=0) / len(kept) ** 0.5)
+
+
+@slow
+def test_a_spike_with_no_mass_is_not_climbed():
+    """PyMC gives these no transform, and their joint density is highest within 1e-15 of 1."""
+    with pm.Model() as model:
+        pm.LogitNormal("x", pm.Normal("a", 0, 2), pm.LogNormal("b", -0.5, 0.5), shape=10)
+    sampler = samplers.conditionals(model)
+    for seed in range(3):
+        assert_mean(samplers.gibbs(sampler, draws=2000, rng=seed).posterior["a"], 0)
+
+
+@slow
+def test_a_positive_variable_with_no_transform_moves_on_the_log_scale():
+    def law(mean, size):
+        return pt.exp(pm.Normal.dist(mean, size=size))
+
+    with pm.Model() as model:
+        pm.CustomDist("x", pm.Normal("a", 0, 3), dist=law, shape=10)
+    fit = samplers.gibbs(model, draws=2000, rng=1)
+    assert fit.posterior.attrs["thin"] < 200
+    assert_mean(fit.posterior["a"] < -3, stats.norm.cdf(-1))
 
 
 def two_modes(log_odds):

@@ -70,3 +70,9 @@ def test_every_markov_sampler_warns():
         with pytest.warns(samplers.ConvergenceWarning, match="should not be used") as caught:
             run()
         assert caught[0].filename == __file__
+
+
+def test_a_variable_that_moves_only_in_its_last_digits_is_frozen():
+    noise = np.random.default_rng(0).normal(size=(4, 500, 3))
+    assert mixing.assess({"x": 1 + 3e-16 * noise}, must_move={"x"}).frozen == "x"
+    assert mixing.assess({"x": 1 + 1e-12 * noise}, must_move={"x"}).is_usable
