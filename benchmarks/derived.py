@@ -53,9 +53,7 @@ def long_run(case, run, read=lambda fit: fit):
         seconds, fit = run(int(draws))
     posterior = read(fit)["posterior"]
     parts = [posterior[name].to_numpy() for name in continuous(case)]
-    draws = np.concatenate([x.reshape(*x.shape[:2], -1) for x in parts], axis=2)
-    moves = np.ptp(draws, axis=(0, 1)) > 1e-12 * np.abs(draws).max(axis=(0, 1))
-    return seconds, draws[..., moves]  # which leaves out a correlation matrix's diagonal
+    return seconds, np.concatenate([x.reshape(*x.shape[:2], -1) for x in parts], axis=2)
 
 
 def ours(case):

@@ -25,7 +25,9 @@ def ratio_on(name):
         return None
     unseen.simplify_labels(model)
     case = Case(model, None, {}, {})
-    ours, theirs = derived.ours(case), derived.nutpie(case)
+    runs = derived.ours(case), derived.nutpie(case)
+    moves = unseen.varies(runs[1][1])  # unlike a correlation matrix's diagonal
+    ours, theirs = ((seconds, draws[..., moves]) for seconds, draws in runs)
     rates = derived.rate(ours), derived.rate(theirs)
     print(f"{name:<24} {rates[0]:>10,.0f} {rates[1]:>10,.0f}", end="  ")
     if unseen.mixing({name: theirs[1]})[0] > HIGHEST_RHAT:

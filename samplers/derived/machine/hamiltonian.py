@@ -123,7 +123,12 @@ def _path_step(
 def _end_path(
     rng: Rng, u: Pointer, size: int, f: float, log_ratio: float, w: Pointer, tuning: bool
 ) -> bool:
-    """Gives True if that ends the step, and else sets out on a finer path or on the way back."""
+    """Gives True if that ends the step, and else sets out on a finer path or on the way back.
+
+    A path that strays is refined until it does not, and then takes the Metropolis test. If it was
+    refined, it must pass one more: from its end, with the momentum reversed, every coarser path
+    must stray as well. The path as fine as itself need not be run, as that only retraces it.
+    """
     refinements, is_way_back = w[at.REFINEMENTS], w[at.REFINEMENTS_TO_MATCH] != 0
     strayed = math.isfinite(f) and _has_strayed(w)
     needs_refining = strayed and w[at.MAY_REFINE] != 0

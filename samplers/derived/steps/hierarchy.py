@@ -7,7 +7,6 @@ search below picks, the move is valid: the choice decides only how much it helps
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import starmap
 
 import numpy as np
 
@@ -106,15 +105,20 @@ def _spread_products(density: Density, b: Variable) -> Iterator[tuple[Product, N
 
 
 def _spreads(density: Density, b: Variable, longest: int) -> Iterator[tuple[_Scale, _Spread]]:
-    """Of the scales that have no more elements than `longest`."""
+    """Each scale of b, with what it spreads. A vector of scales may have `longest` elements."""
     for product, base, centre in _spread_products(density, b):
-        for read, power, logged in filter(None, starmap(_scale_in, product.powers.items())):
+        for factor, exponent in product.powers.items():
+            if (found := _scale_in(factor, exponent)) is None:
+                continue
+            read, power, logged = found
             x = variable_of(read)
-            if x and x.size <= longest and _is_free(density, x) and x.name not in centre.variables:
-                for element, members in _members(read, base, b).items():
-                    if density.is_boxed(b.name) or (members.all() and centre == ZERO):
-                        scale = _Scale(x, element, -product.powers[base] / power, logged)
-                        yield scale, _Spread(members, centre)
+            if not x or x.size > longest or x.name in centre.variables or not _is_free(density, x):
+                continue
+            for element, members in _members(read, base, b).items():
+                keeps_a_zero_sum = members.all() and centre == ZERO
+                if keeps_a_zero_sum or not density.is_zero_sum(b.name):
+                    scale = _Scale(x, element, -product.powers[base] / power, logged)
+                    yield scale, _Spread(members, centre)
 
 
 def _prior_centre(density: Density, b: Variable) -> Node:

@@ -115,16 +115,17 @@ class Path(Step):
         """All coordinates but a parent's, as a spread and its effects peak in a funnel's neck."""
         terms = self.density.graph.terms
         parents = {x for name in self.names for x in terms[name].variables - {name}}
-        return np.repeat([name not in parents for name in self.names], np.diff(self.ends))
+        return self._by_coordinate([name not in parents for name in self.names])
+
+    def _by_coordinate(self, by_variable: list[bool]) -> Array:
+        return np.repeat(by_variable, np.diff(self.ends))
 
     def write(self, writer: Writer) -> None:
         program, size = writer.program, self.u.size
         outside = declared.Block(writer, self.density, self.names) if self.pieces is None else None
         walk = outside is not None and not outside.has_gradient
         dense = size <= MOST_CORRELATED
-        are_angles = np.repeat(
-            list(map(self.density.graph.is_circular, self.names)), np.diff(self.ends)
-        )
+        are_angles = self._by_coordinate([self.density.graph.is_circular(x) for x in self.names])
         periods = np.where(are_angles, 2 * np.pi, np.inf)
         work = program.work(
             path_work.new_work(
