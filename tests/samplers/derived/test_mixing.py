@@ -9,7 +9,10 @@ from oracle import assert_mean
 from random_models import p_of
 from scipy import stats
 
-from truedraw import samplers
+from truedraw import models, samplers
+from truedraw.samplers.derived.density import Density
+from truedraw.samplers.derived.planning import Options, Plan
+from truedraw.samplers.derived.sweeps import Sweep
 
 pytestmark = pytest.mark.filterwarnings("error::truedraw.samplers.ConvergenceWarning")
 slow = pytest.mark.slow
@@ -89,12 +92,25 @@ def test_an_order_constraint():
     assert_mean(found, kept.mean(axis=0), kept.std(axis=0) / len(kept) ** 0.5)
 
 
-@slow
-def test_a_spike_with_no_mass_is_not_climbed():
+def with_a_spike():
     """PyMC gives these no transform, and their joint density is highest within 1e-15 of 1."""
     with pm.Model() as model:
         pm.LogitNormal("x", pm.Normal("a", 0, 2), pm.LogNormal("b", -0.5, 0.5), shape=10)
-    sampler = samplers.conditionals(model)
+    return model
+
+
+@slow
+def test_a_spike_with_no_mass_is_not_climbed():
+    sweep = Sweep(Plan(Density(models.as_model(with_a_spike())), Options(collapsed=True)))
+    for rng in np.random.default_rng(0).spawn(8):
+        state, data = sweep.conditionals.start(rng), sweep.conditionals.data.copy()
+        next(sweep.warm_up(rng, state, data, 100, is_tuned=False))
+        assert abs(sweep.parted(state)["a"].item()) < 12  # six sds; at the spike it is 35
+
+
+@slow
+def test_draws_beside_a_spike_are_right():
+    sampler = samplers.conditionals(with_a_spike())
     for seed in range(3):
         assert_mean(samplers.gibbs(sampler, draws=2000, rng=seed).posterior["a"], 0)
 
